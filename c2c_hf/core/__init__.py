@@ -1,0 +1,1 @@
+"""What every stage shares: the records that pass between them, and file handling."""

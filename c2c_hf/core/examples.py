@@ -1,0 +1,62 @@
+"""What fitting takes in and gives out. No paths, no project, no torch."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from c2c_hf.core.pictures import Picture
+
+
+@dataclass(frozen=True)
+class Text:
+    """A backbone's text side: `scale * unit(picture) @ encode(prompts).T + bias` are its zero-shot logits."""
+
+    encode: Callable[[Sequence[str]], np.ndarray]  # Unit rows; cached, but a new prompt costs a third of a picture.
+    scale: float
+    bias: float
+
+
+@dataclass(frozen=True)
+class Features:
+    """Pictures as one backbone sees them, a row each."""
+
+    # What the stock classifier's last layer sees, so an affine head on these loads in the stock pipeline.
+    # For SigLIP it is the layer-normed pooled embedding: aligned with text, and always of length sqrt(width).
+    vectors: np.ndarray
+    text: Text | None = None
+    aligned: np.ndarray | None = None  # The embedding aligned with text, where `vectors` is not (CLIP).
+    view: Callable[[str, np.ndarray], "Features"] | None = None  # (a name in `VIEWS`, rows) -> those rows, altered.
+
+    def take(self, rows: np.ndarray) -> "Features":
+        view = self.view
+        return Features(
+            self.vectors[rows],
+            self.text,
+            None if self.aligned is None else self.aligned[rows],
+            None if view is None else lambda name, chosen: view(name, rows[chosen]),
+        )
+
+
+@dataclass(frozen=True)
+class Examples:
+    """One row for each pair of class and picture. A picture found for two classes has two rows."""
+
+    names: Sequence[str]
+    suffixes: Sequence[str]  # For each class; "" if it has none.
+    labels: np.ndarray
+    features: Sequence[Features]  # One for each backbone.
+    trusted: np.ndarray  # The user vouches for the label (their own picture, or kept in a review): never dropped.
+    labelled: np.ndarray  # From `--labelled` or a curated split; a subset of `trusted`.
+    pictures: Sequence[Picture] | None = None
+    cleaning_features: Features | None = None  # From a backbone that only the cleaner uses.
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """A cleaner's answer for each row."""
+
+    weights: np.ndarray  # 0 means dropped.
+    reasons: Sequence[str]  # "" if kept, else a short fixed phrase such as "duplicate" or "off topic".
+    scores: np.ndarray  # Belief in the label, 0..1.
+    warnings: Sequence[str] = field(default_factory=tuple)

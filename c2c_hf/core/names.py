@@ -1,0 +1,10 @@
+"""When two spellings are one class."""
+
+import re
+import unicodedata
+
+
+def class_key(name: str) -> str:
+    """`Maine Coon`, `maine-coon` and a folder `maine_coon` share one key."""
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"[\s_-]+", " ", folded).strip()

@@ -1,0 +1,52 @@
+"""Keeps every test on this machine, and out of the user's caches."""
+
+import ipaddress
+import os
+import sys
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+# Libraries read these on import, and subprocesses inherit them.
+_HOME = tempfile.TemporaryDirectory(prefix="c2c-tests-", ignore_cleanup_errors=True)
+for _name in list(os.environ):
+    if _name.lower().endswith("_proxy") or _name.startswith(("C2C_", "FLICKR_", "SERP", "BRAVE_", "SEARXNG_")):
+        del os.environ[_name]
+os.environ.update(
+    HF_HOME=_HOME.name,
+    HF_HUB_OFFLINE="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_HUB_DISABLE_XET="1",
+    HF_UPDATE_DOWNLOAD_COUNTS="0",
+    OMP_NUM_THREADS="1",
+)
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+def _loopback_only(event, args):
+    if event == "socket.getaddrinfo":
+        host = args[0]
+    elif event == "socket.connect" and isinstance(args[1], tuple):
+        host = args[1][0]
+    else:
+        return
+    host = host.decode() if isinstance(host, bytes) else host
+    if host in (None, "", "localhost"):
+        return
+    try:
+        if ipaddress.ip_address(host).is_loopback:
+            return
+    except ValueError:
+        pass
+    raise OSError(f"tests reach loopback only, not {host}")
+
+
+sys.addaudithook(_loopback_only)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
