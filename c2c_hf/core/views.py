@@ -1,0 +1,20 @@
+"""Altered copies of a picture, which show a head what it should ignore."""
+
+from collections.abc import Callable
+
+from PIL import Image, ImageOps
+
+
+def shrink(image: Image.Image, side: int = 32) -> Image.Image:
+    """The picture as a thumbnail whose shorter side is `side`."""
+    ratio = min(1.0, side / min(image.size))
+    return image.resize((round(image.width * ratio), round(image.height * ratio)), Image.Resampling.BICUBIC)
+
+
+def grey(image: Image.Image) -> Image.Image:
+    return ImageOps.grayscale(image).convert("RGB")
+
+
+# Applied to the upright RGB picture, before the backbone's own preprocessing. Features are cached
+# by these names, so a view that changes needs a new name.
+VIEWS: dict[str, Callable[[Image.Image], Image.Image]] = {"small": shrink, "grey": grey}
