@@ -1,0 +1,113 @@
+"""What every command shares: its common options, progress bars and the two output streams."""
+
+import json
+import re
+import sys
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from c2c_hf.core.progress import Progress
+
+if TYPE_CHECKING:
+    from c2c_hf.project import Project
+
+DEFAULT_PROJECT = Path("c2c-project")
+ProjectOption = Annotated[Path, typer.Option("--project", metavar="DIR", help="The project folder.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
+PrivateHostsOption = Annotated[
+    bool, typer.Option("--allow-private-hosts", help="Let links point at loopback or private addresses.")
+]
+
+_LOG_SECONDS = 10
+
+
+def say(text: str) -> None:
+    """A result, on standard output."""
+    print(_printable(text))
+
+
+def note(text: str) -> None:
+    """Anything else, on standard error."""
+    print(_printable(text), file=sys.stderr, flush=True)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        note(f"warning: {warning}")
+
+
+def say_json(value: Any) -> None:
+    print(json.dumps(value, indent=1))
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Numbers are set right and text left. Cells are never read as markup."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    cells = [[str(cell) for cell in row] for row in rows]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, title in enumerate(header):
+        numeric = all(re.fullmatch(r"[\d.,%]*", row[index]) for row in cells)
+        table.add_column(Text(title), justify="right" if numeric else "left", overflow="fold")
+    for row in cells:
+        table.add_row(*(Text(_printable(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """A bar for each stage on a terminal; elsewhere, a line now and then."""
+    lock = threading.Lock()
+    if not sys.stderr.isatty():
+        printed: dict[str, float] = {}
+        unprinted: dict[str, str] = {}
+
+        def log(stage: str, done: int, total: int, /) -> None:
+            with lock:
+                unprinted[stage] = f"{stage}: {done}/{total}"
+                if time.monotonic() - printed.get(stage, -_LOG_SECONDS) >= _LOG_SECONDS:
+                    printed[stage] = time.monotonic()
+                    note(unprinted.pop(stage))
+
+        yield log
+        for line in unprinted.values():
+            note(line)
+        return
+
+    import rich.progress as bars
+    from rich.console import Console
+
+    columns = [bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.MofNCompleteColumn()]
+    tasks: dict[str, bars.TaskID] = {}
+    with bars.Progress(*columns, bars.TimeRemainingColumn(), console=Console(stderr=True), refresh_per_second=4) as live:
+
+        def draw(stage: str, done: int, total: int, /) -> None:
+            with lock:
+                if stage not in tasks:
+                    tasks[stage] = live.add_task(stage)
+                live.update(tasks[stage], completed=done, total=total)
+
+        yield draw
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator["Project"]:
+    """The project, reporting to progress bars. Print results after the block."""
+    from c2c_hf.project import Project
+
+    with progress_bars() as progress:
+        yield Project(folder, progress=progress)
+
+
+def _printable(text: str) -> str:
+    """The web's text must not steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)

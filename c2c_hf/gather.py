@@ -1,0 +1,132 @@
+"""Joins search and download: pages on, past dead links and repeats, until each class has its pictures."""
+
+import math
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture
+from c2c_hf.core.progress import Progress, silent
+from c2c_hf.download import Downloader, Link, Outcome
+from c2c_hf.search import Hit, Query, Searcher
+
+_SEARCH_THREADS = 4
+# Classes whose results come this close together share a round of downloads.
+_ROUND_SECONDS = 0.25
+# An engine that serves dead links without end is given up on.
+_TRIES_FOR_EACH_PICTURE, _EXTRA_TRIES = 10, 100
+
+Found = tuple[Hit, Outcome]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What one class needs from one search."""
+
+    queries: Sequence[Query]
+    count: int | None  # Further usable pictures; None takes every hit.
+    known_pictures: Collection[str] = ()  # Hashes that it has already, which do not count again.
+    skip: Callable[[Hit], bool] = lambda hit: False
+
+
+@dataclass
+class _Tally:
+    hits: Iterator[Hit]
+    count: int | None
+    pictures: set[str]
+    found: list[Found] = field(default_factory=list)
+    usable: int = 0
+    exhausted: bool = False
+
+    @property
+    def full(self) -> bool:
+        return self.count is not None and self.usable >= self.count
+
+    def next_hits(self) -> list[Hit]:
+        if self.count is None:
+            self.exhausted = True
+            return list(self.hits)
+        missing = self.count - self.usable
+        # Top-ups allow for the losses seen so far, since every round waits for its slowest link.
+        asked = math.ceil(missing * min(len(self.found) / max(self.usable, 1), 3)) + 2 if self.found else missing
+        asked = min(asked, self.count * _TRIES_FOR_EACH_PICTURE + _EXTRA_TRIES - len(self.found))
+        hits = list(islice(self.hits, asked))
+        self.exhausted = not hits or len(hits) < asked
+        return hits
+
+    def accept(self, hits: Sequence[Hit], outcomes: dict[str, Outcome]) -> None:
+        """In rank order, so that the result does not depend on which host answered first."""
+        for hit in hits:
+            if self.full:
+                return
+            outcome = outcomes[hit.url]
+            self.found.append((hit, outcome))
+            if outcome.picture and outcome.picture not in self.pictures:
+                self.pictures.add(outcome.picture)
+                self.usable += 1
+
+
+def gather(
+    wanted: Sequence[Wanted],
+    searcher: Searcher,
+    downloader: Downloader,
+    *,
+    arrived: Callable[[Picture], None] = lambda picture: None,
+    progress: Progress = silent,
+) -> list[list[Found]]:
+    """For each of `wanted`, every hit that was tried and what came of it. `arrived` sees each picture at once."""
+    tallies = [_Tally(_hits(want, searcher), want.count, set(want.known_pictures)) for want in wanted]
+    searched = asked = answered = 0
+    pool = ThreadPoolExecutor(_SEARCH_THREADS)
+    try:
+        searching = {pool.submit(tally.next_hits): tally for tally in tallies if not tally.full}
+        searches = len(searching)
+        while searching:
+            progress("search", searched, searches)
+            batch = [(searching.pop(future), future.result()) for future in _ready(searching)]
+            searched += sum(not tally.found for tally, _ in batch)
+            progress("search", searched, searches)
+            hits = {hit.url: hit for _, class_hits in batch for hit in class_hits}
+            asked += len(hits)
+            outcomes = {}
+            with closing(fetch_hits(list(hits.values()), downloader)) as stream:
+                for outcome in stream:
+                    outcomes[outcome.url] = outcome
+                    if outcome.picture:
+                        arrived(downloader.store.get(outcome.picture))
+                    answered += 1
+                    progress("download", answered, asked)
+            for tally, class_hits in batch:
+                tally.accept(class_hits, outcomes)
+                if not (tally.full or tally.exhausted):
+                    searching[pool.submit(tally.next_hits)] = tally
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    return [tally.found for tally in tallies]
+
+
+def fetch_hits(hits: Sequence[Hit], downloader: Downloader) -> Generator[Outcome]:
+    """Local files are copied and links downloaded, into the downloader's store."""
+    yield from (copy_file(hit.url, downloader.store) for hit in hits if hit.local)
+    if links := [Link(hit.url, hit.thumbnail) for hit in hits if not hit.local]:
+        yield from downloader.get(links)
+
+
+def copy_file(path: str, store: PictureStore) -> Outcome:
+    try:
+        return Outcome(path, "ok", picture=store.add(Picture.of(Path(path)).read()).hash)
+    except UnreadablePicture as error:
+        return Outcome(path, "unreadable", str(error))
+
+
+def _hits(want: Wanted, searcher: Searcher) -> Iterator[Hit]:
+    yield from (hit for hit in searcher.hits(want.queries) if not want.skip(hit))
+
+
+def _ready(futures: Collection[Future[list[Hit]]]) -> list[Future[list[Hit]]]:
+    wait(futures, timeout=1, return_when=FIRST_COMPLETED)  # The timeout lets the caller be cancelled.
+    done = wait(futures, timeout=_ROUND_SECONDS).done
+    return [future for future in futures if future in done]

@@ -1,0 +1,1 @@
+"""What a run shows of itself: counts, confusions and a contact sheet."""
