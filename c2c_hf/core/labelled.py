@@ -1,0 +1,173 @@
+"""Pictures that come with labels: a folder of class folders, a table, or a dataset by folder or Hub id."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from c2c_hf.core.errors import C2CError
+from c2c_hf.core.pictures import Picture, UnreadablePicture, picture_files
+from c2c_hf.core.tables import read_table
+
+Download = Callable[[Sequence[str]], Mapping[str, Picture]]  # Links -> the pictures of those that are alive.
+Columns = dict[str, list[Any]]
+
+_LABEL_COLUMNS = ("label", "fine_label", "labels", "class", "name")
+_PICTURE_COLUMNS = ("image", "img", "picture", "path", "file", "file_name", "url")
+_LINK = re.compile(r"https?://", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class LabelledPictures:
+    pictures: list[Picture]
+    names: list[str]  # For each picture, its class as the source spells it.
+    columns: Columns = field(default_factory=dict)  # A table's other columns, such as domain or date.
+    unreadable: list[str] = field(default_factory=list)  # Files, rows and links that were left out, and why.
+
+
+def read_labelled(
+    source: str | Path,
+    *,
+    split: str | None = None,
+    label_column: str | None = None,
+    label_names: Sequence[str] | None = None,
+    download: Download | None = None,
+) -> LabelledPictures:
+    """`split` (default: test, validation or the only one) is for datasets. `label_names[n]` names the label n."""
+    path = Path(source).expanduser()
+    if path.is_dir() and not _is_dataset_folder(path):
+        labels, cells = _class_folders(path)
+        columns: Columns = {}
+        roots = [path]
+    else:
+        columns, features, roots = _table(path) if path.is_file() else _dataset(source, split)
+        wanted = (label_column,) if label_column else _LABEL_COLUMNS
+        label_column = _column(columns, wanted, source, "label column")
+        cells = columns.pop(_column(columns, _PICTURE_COLUMNS, source, "column of pictures"))
+        for name, feature in features.items():
+            if name in columns and isinstance(feature, dict) and "names" in feature:
+                known = dict(enumerate(feature["names"]))
+                columns[name] = [known.get(value) for value in columns[name]]
+        labels = columns.pop(label_column)
+    names = _named(labels, label_names, source)
+    found, unreadable = _pictures(cells, names, roots, download)
+    if not found:
+        first = f" (first: {unreadable[0]})" if unreadable else ""
+        raise C2CError(f"{source} has no readable labelled picture{first}. Put each class's pictures in a sub-folder.")
+    others = {name: [values[row] for row in found] for name, values in columns.items()}
+    return LabelledPictures(list(found.values()), [names[row] for row in found], others, unreadable)
+
+
+def sub_folders(folder: Path) -> list[Path]:
+    """Without the hidden ones that macOS and notebooks leave."""
+    return sorted(p for p in folder.iterdir() if p.is_dir() and not p.name.startswith((".", "__MACOSX")))
+
+
+def _is_dataset_folder(folder: Path) -> bool:
+    return not picture_files(folder) and any(folder.rglob("*.parquet"))
+
+
+def _class_folders(folder: Path) -> tuple[list[Any], list[Any]]:
+    files = [(sub.name, file) for sub in sub_folders(folder) for file in picture_files(sub)]
+    return [name for name, _ in files], [file for _, file in files]
+
+
+def _table(path: Path) -> tuple[Columns, dict[str, Any], list[Path]]:
+    roots = [path.parent, Path(path.resolve().anchor)]  # The user's own table may name any of their files.
+    if path.suffix.lower() != ".parquet":
+        rows = read_table(path)
+        return {name: [row.get(name) or None for row in rows] for name in (rows[0] if rows else ())}, {}, roots
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with pq.ParquetFile(path) as file:
+            return *_columns_of(file.read()), roots
+    except (pa.ArrowException, OSError) as error:
+        raise C2CError(f"{path} is not a readable parquet file: {error}") from error
+
+
+def _dataset(source: str | Path, split: str | None) -> tuple[Columns, dict[str, Any], list[Path]]:
+    path = Path(source).expanduser()
+    if not path.exists() and (path.parent.is_dir() or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", str(source))):
+        raise C2CError(
+            f"{source} does not exist. Give a folder of class folders, a parquet file or a Hub id (user/name)."
+        )
+    import datasets
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # Otherwise each load is reported to a counter.
+    try:
+        splits = datasets.load_dataset(str(path) if path.exists() else str(source))
+    except (OSError, ValueError, datasets.exceptions.DatasetsError) as error:
+        raise C2CError(f"{source} is no file or folder of pictures, and did not load as a dataset: {error}") from error
+    usual = ("test", "validation", *(splits if len(splits) == 1 else ()))
+    chosen = next((name for name in ((split,) if split else usual) if name in splits), None)
+    if chosen is None:
+        raise C2CError(f"{source} has no split '{split or 'test'}'. Choose one of: {', '.join(splits)}.")
+    # A stranger's dataset may name its own files, and no others on this disk.
+    roots = [path] if path.exists() else [Path(datasets.config.HF_DATASETS_CACHE), Path(HF_HUB_CACHE)]
+    return splits[chosen].data.table.to_pydict(), splits[chosen].features.to_dict(), roots
+
+
+def _columns_of(table: Any) -> tuple[Columns, dict[str, Any]]:
+    described = json.loads((table.schema.metadata or {}).get(b"huggingface", b"{}"))
+    return table.to_pydict(), described.get("info", {}).get("features", {})
+
+
+def _column(columns: Iterable[str], wanted: Sequence[str], source: str | Path, role: str) -> str:
+    spelled = {name.casefold(): name for name in columns}
+    for name in wanted:
+        if name.casefold() in spelled:
+            return spelled[name.casefold()]
+    raise C2CError(f"{source} has no {role} ({' or '.join(wanted)}). It has: {', '.join(columns) or 'no rows'}.")
+
+
+def _named(labels: list[Any], label_names: Sequence[str] | None, source: str | Path) -> list[str]:
+    """A row with no label gets ""."""
+    texts = ["" if label is None else str(label).strip() for label in labels]
+    if label_names is not None:
+        known = {str(number): name for number, name in enumerate(label_names)} | {"": ""}
+        if unknown := [text for text in texts if text not in known]:
+            raise C2CError(f"{source} has the label '{unknown[0]}', but the label names cover 0 to {len(known) - 2}.")
+        return [known[text] for text in texts]
+    if any(label is not None and not isinstance(label, str) for label in labels):
+        raise C2CError(
+            f"{source} has no label names, only values such as {next(filter(None, texts))}. "
+            "Store the labels as text or as a ClassLabel with names, or give a recipe its label_names."
+        )
+    return texts
+
+
+def _pictures(
+    cells: list[Any], names: list[str], roots: list[Path], download: Download | None
+) -> tuple[dict[int, Picture], list[str]]:
+    cells = [cell.get("bytes") or cell.get("path") if isinstance(cell, dict) else cell for cell in cells]
+    links = dict.fromkeys(cell for cell in cells if isinstance(cell, str) and _LINK.match(cell))
+    if links and download is None:
+        raise C2CError("These labelled pictures are links, which only `c2c run` downloads. Give a folder of pictures.")
+    fetched = download(list(links)) if links and download else {}
+    roots = [root.resolve() for root in roots]
+    found, unreadable = {}, []
+    for row, (cell, name) in enumerate(zip(cells, names, strict=True)):
+        try:
+            if not name or not isinstance(cell, bytes | str | Path):
+                raise UnreadablePicture("no label or no picture")
+            if cell in links and cell not in fetched:
+                raise UnreadablePicture("the link gave no picture")
+            found[row] = fetched[str(cell)] if cell in links else _readable(cell, roots)
+        except UnreadablePicture as error:
+            unreadable.append(f"{cell if isinstance(cell, str | Path) else f'row {row + 1}'}: {error}")
+    return found, unreadable
+
+
+def _readable(cell: bytes | str | Path, roots: list[Path]) -> Picture:
+    if isinstance(cell, str):
+        cell = (roots[0] / cell.replace("\\", "/")).resolve()
+        if not any(cell.is_relative_to(root) for root in roots):
+            raise UnreadablePicture("the file lies outside the dataset")
+    picture = Picture.of(cell)
+    picture.open(1)  # The cheapest full decode: a broken file must not stop the embedding later.
+    return picture
