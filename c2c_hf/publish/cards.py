@@ -1,0 +1,134 @@
+"""Model, dataset and Space cards: the templates in `cards/`, filled from what a run recorded."""
+
+import html
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import jinja2
+import yaml
+
+from c2c_hf import __version__
+from c2c_hf.publish.privacy import Links, Record, Row, engine_name, hub_id, public_links, public_settings
+from c2c_hf.publish.resources import resource
+
+TAGS = ["c2c-hf", "webly-supervised", "arxiv:2311.11293"]
+NO_SAFE_SEARCH = ("commons", "inaturalist")
+
+
+class Markdown(str):
+    """Our own markup. Every other value is escaped on its way into a card."""
+
+
+def model_card(record: Record, rows: Sequence[Row], repo: str | None = None, *, space: bool = True) -> str:
+    """With `repo`, the card links to the dataset and the Space of that name; without, it suits the local folder."""
+    links = public_links(rows)
+    backbone = public_settings(record["settings"]).get("backbone", [])
+    backbones = [backbone] if isinstance(backbone, str) else backbone
+    metadata = {
+        "library_name": "transformers" if record["stock"] else "c2c-hf",
+        "pipeline_tag": "image-classification",
+        "tags": TAGS,
+        "base_model": backbones,
+        "base_model_relation": "finetune" if len(backbones) == 1 else None,
+        "datasets": [repo] if repo and links.rows else None,
+        "model-index": _model_index(record.get("evaluation"), repo),
+    }
+    return render(
+        "model.md",
+        metadata,
+        **_run_facts(record, rows, links, repo),
+        backbones=backbones,
+        stock=record["stock"],
+        evaluation=record.get("evaluation"),
+        test=hub_id((record.get("evaluation") or {}).get("test")),
+        space=space,
+    )
+
+
+def dataset_card(
+    record: Record, rows: Sequence[Row], data_file: str, repo: str | None = None, *, space: bool = True
+) -> str:
+    links = public_links(rows)
+    configs = [{"config_name": "default", "data_files": [{"split": "train", "path": data_file}]}]
+    metadata = dataset_metadata(len(links.rows), configs)
+    return render("dataset.md", metadata, **_run_facts(record, rows, links, repo), space=space)
+
+
+def dataset_metadata(size: int, configs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    sizes = {10**3: "n<1K", 10**4: "1K<n<10K", 10**5: "10K<n<100K", 10**6: "100K<n<1M", 10**7: "1M<n<10M"}
+    return {
+        "license": "unknown",  # Each picture has its own, and most engines do not say which.
+        "task_categories": ["image-classification"],
+        "annotations_creators": ["machine-generated"],
+        "size_categories": [next((name for limit, name in sizes.items() if size < limit), "10M<n<100M")],
+        "tags": TAGS,
+        "configs": configs,
+    }
+
+
+def source_facts(links: Sequence[Row], engines: Iterable[str | None] = ()) -> dict[str, Any]:
+    """What `_sources.md` shows. `engines` adds those that were searched and gave no published link."""
+    counts = Counter(link["engine"] or "not recorded" for link in links)
+    return {
+        "links": len(links),
+        "engines": counts.most_common(),
+        "licences": Counter(link["licence"] or "not stated" for link in links).most_common(),
+        "unsafe": sorted({*counts, *map(engine_name, engines)}.intersection(NO_SAFE_SEARCH)),
+    }
+
+
+def render(template: str, metadata: Mapping[str, Any], **facts: Any) -> str:
+    front = yaml.safe_dump({key: value for key, value in metadata.items() if value}, sort_keys=False)
+    return f"---\n{front}---\n\n" + _templates().get_template(template).render(version=__version__, **facts)
+
+
+def as_text(value: object) -> str:
+    """Names, queries and licences come from users and the web: none may become markup, a link or a new line."""
+    if isinstance(value, Markdown):
+        return value
+    escaped = re.sub(r"[\\`*_\[\]|~$#@]|:(?=\S)|(?<=www)\.", r"\\\g<0>", " ".join(str(value).split()))
+    return html.escape(escaped, quote=False)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(resource("cards")),
+        undefined=jinja2.StrictUndefined,
+        finalize=as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters.update(verbatim=Markdown, count="{:,}".format, percent="{:.1%}".format)
+    return templates
+
+
+def _run_facts(record: Record, rows: Sequence[Row], links: Links, repo: str | None) -> dict[str, Any]:
+    dropped: Counter[str] = Counter()
+    for counts in record["classes"].values():
+        dropped.update(counts.get("dropped", {}))
+    return {
+        "repo": repo,
+        "settings": public_settings(record["settings"]),
+        "classes": list(record["classes"].items()),
+        "published": Counter(link["label"] for link in links.rows),
+        "dropped": dropped.most_common(),
+        "left_out": links.left_out,
+        **source_facts(links.rows, {row.get("engine") for row in rows}),
+    }
+
+
+def _model_index(evaluation: Mapping[str, Any] | None, repo: str | None) -> list[dict[str, Any]] | None:
+    if not evaluation:
+        return None
+    test = hub_id(evaluation.get("test"))
+    result = {
+        "task": {"type": "image-classification"},
+        "dataset": {"name": test or "A private test set", "type": test or "private"},
+        "metrics": [{"type": "accuracy", "name": "Accuracy", "value": round(float(evaluation["accuracy"]), 4)}],
+    }
+    return [{"name": repo.partition("/")[2] if repo else "model", "results": [result]}]

@@ -1,0 +1,89 @@
+"""Writes a links-only dataset: parquet files of links, the settings to rebuild with, and a card."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from c2c_hf.core.errors import C2CError
+from c2c_hf.publish.cards import dataset_card
+from c2c_hf.publish.files import Files, json_file, write_files
+from c2c_hf.publish.privacy import COLUMNS, Links, Record, Row, looks_internal, public_links, public_settings
+
+FORMAT = 1
+MANIFEST = "c2c-dataset.json"
+LINKS = "links"
+
+
+@dataclass(frozen=True)
+class Exported:
+    folder: Path
+    links: int
+    left_out: dict[str, int]
+    warnings: list[str]
+
+
+def export(record: Record, rows: Sequence[Row], folder: Path) -> Exported:
+    """Write the links of the kept pictures to `folder`, which is new or holds an earlier export."""
+    links = public_links(rows)
+    if not links.rows:
+        raise C2CError(f"There are no links to export{_describe(links.left_out)}. Learn with a web engine to get some.")
+    check_destination(folder)
+    write_dataset(dataset_files(record, rows), folder)
+    return Exported(folder, len(links.rows), links.left_out, link_warnings(links))
+
+
+def dataset_files(record: Record, rows: Sequence[Row], repo: str | None = None, *, space: bool = True) -> Files:
+    name, data = parquet_file("train", public_links(rows).rows, COLUMNS)
+    suffixes = {label: facts.get("suffixes", []) for label, facts in record["classes"].items()}
+    return {
+        MANIFEST: manifest_file(record["settings"], suffixes),
+        name: data,
+        "README.md": dataset_card(record, rows, name, repo, space=space).encode(),
+    }
+
+
+def manifest_file(settings: Mapping[str, object], suffixes: Mapping[str, Sequence[str]]) -> bytes:
+    return json_file({"format": FORMAT, "settings": public_settings(settings), "suffixes": suffixes})
+
+
+def parquet_file(stem: str, rows: Sequence[Row], columns: Mapping[str, str]) -> tuple[str, bytes]:
+    """The name holds a hash of the content, since `load_dataset` caches by the card and never looks at the files."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.Table.from_pylist(rows, schema=pa.schema(list(columns.items()))), sink)
+    data = sink.getvalue().to_pybytes()
+    return f"{LINKS}/{stem}-{hashlib.sha256(data).hexdigest()[:12]}.parquet", data
+
+
+def check_destination(folder: Path) -> None:
+    if folder.is_file():
+        raise C2CError(f"{folder} is a file. Name a new or empty folder for the dataset.")
+    if not (folder / MANIFEST).exists() and any(folder.glob("[!.]*")):
+        raise C2CError(f"{folder} holds files that are not an exported dataset. Name a new or empty folder.")
+
+
+def write_dataset(files: Files, folder: Path) -> None:
+    """The card comes last in `files`, so a killed export leaves it pointing at links that exist."""
+    write_files(files, folder)
+    for path in folder.glob(f"{LINKS}/*.parquet"):
+        if f"{LINKS}/{path.name}" not in files:
+            path.unlink()
+
+
+def link_warnings(links: Links) -> list[str]:
+    warnings = []
+    if links.left_out:
+        warnings.append(
+            f"{sum(links.left_out.values()):,} pictures have no link to publish{_describe(links.left_out)}."
+        )
+    if internal := sum(looks_internal(link["url"]) for link in links.rows):
+        warnings.append(f"{internal:,} links point at private addresses, which others can read but not reach.")
+    return warnings
+
+
+def _describe(left_out: Mapping[str, int]) -> str:
+    counts = ", ".join(f"{reason}: {number:,}" for reason, number in left_out.items())
+    return f" (left out, {counts})" if counts else ""
