@@ -1,10 +1,146 @@
-"""A picture, known by its content."""
+"""A picture, known by its content, and a folder of small copies."""
 
-from dataclasses import dataclass
+import hashlib
+import io
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from PIL import Image, UnidentifiedImageError
+
+from c2c_hf.core.decoding import DECODE_ERRORS, decode, identify
+from c2c_hf.core.errors import C2CError
+from c2c_hf.core.files import atomic
+
+MAX_PIXELS = 120_000_000
+SUFFIXES = frozenset(
+    ".apng .avif .avifs .bmp .gif .heic .heif .ico .jfif .jp2 .jpe .jpeg .jpg .mpo .pbm .pgm .png .ppm .tif .tiff .webp".split()  # noqa: E501, SIM905
+)
+_LARGE = 16_000_000
+_one_large_at_a_time = threading.Lock()
+
+
+class UnreadablePicture(C2CError):
+    def __init__(self, reason: str, path: Path | None = None) -> None:
+        super().__init__(f"{path}: {reason}" if path else reason)
+        self.reason = reason
 
 
 @dataclass(frozen=True)
 class Picture:
     hash: str  # SHA-256 of the original bytes, in hex.
-    source: Path | bytes
+    source: Path | bytes = field(repr=False)
+
+    @classmethod
+    def of(cls, source: str | os.PathLike[str] | bytes) -> "Picture":
+        """Hashes without decoding, so a damaged picture is found by `open`."""
+        if isinstance(source, bytes):
+            return cls(hashlib.sha256(source).hexdigest(), source)
+        path = Path(source)
+        with _reading(path), path.open("rb") as file:
+            return cls(hashlib.file_digest(file, "sha256").hexdigest(), path)
+
+    def open(self, size: int | None = None) -> Image.Image:
+        """Upright and in RGB. With `size` it may come smaller, but never with its shorter side cut below `size`."""
+        with _reading(self.source), identify(self.source, MAX_PIXELS) as image:
+            return decode(image, size)
+
+
+def picture_files(folder: Path) -> list[Path]:
+    """The pictures under a folder, sorted: files with a picture's suffix, and others that start like a picture."""
+    found: list[Path] = []
+    visited = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        real = Path(parent).resolve()
+        if real in visited:  # A link that leads back up.
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
+        paths = (Path(parent, name) for name in names if not name.startswith("."))
+        found += (path for path in paths if path.is_file() and _is_picture(path))
+    return sorted(found)
+
+
+def shrink(data: bytes, size: int, max_pixels: int = MAX_PIXELS) -> bytes:
+    """A JPEG with no metadata whose shorter side is at most `size`. Raises UnreadablePicture."""
+    with _reading(data, max_pixels), identify(data, max_pixels) as original:
+        width, height = original.size
+        plain = original.format == "JPEG" and original.mode == "RGB" and original.info.keys().isdisjoint(_METADATA)
+        with _one_large_at_a_time if width * height > _LARGE else nullcontext():
+            image = decode(original, size)
+            scale = min(size / min(image.size), 8 * size / max(image.size))
+            if scale < 1:
+                target = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
+                image = image.resize(target, Image.Resampling.BICUBIC, reducing_gap=3)
+        if plain and image.size == (width, height) and len(data) < 3 * width * height:
+            return data  # Compressing a thumbnail again would only blur it.
+        output = io.BytesIO()
+        image.save(output, "JPEG", quality=95)
+        return output.getvalue()
+
+
+_METADATA = ("exif", "xmp", "icc_profile", "photoshop", "comment")
+
+
+class PictureStore:
+    """Small JPEG copies, each named by the hash of its original."""
+
+    def __init__(self, folder: Path, size: int = 256) -> None:
+        self.folder = Path(folder)
+        self.size = size
+
+    def add(self, data: bytes) -> Picture:
+        hash = Picture.of(data).hash
+        return self.get(hash) if self.has(hash) else self.put(hash, shrink(data, self.size))
+
+    def put(self, hash: str, jpeg: bytes) -> Picture:
+        """Keep what `shrink` made elsewhere."""
+        with atomic(self.path(hash)) as temporary:
+            temporary.write_bytes(jpeg)
+        return self.get(hash)
+
+    def get(self, hash: str) -> Picture:
+        return Picture(hash, self.path(hash))
+
+    def has(self, hash: str) -> bool:
+        try:
+            return self.path(hash).stat().st_size > 0  # A power cut can leave a renamed file empty.
+        except FileNotFoundError:
+            return False
+
+    def remove(self, hashes: Iterable[str]) -> None:
+        for hash in hashes:
+            self.path(hash).unlink(missing_ok=True)
+
+    def path(self, hash: str) -> Path:
+        if not hash.isalnum():
+            raise C2CError(f"{hash!r} is not a picture's hash.")
+        return self.folder / hash[:2] / f"{hash}.jpg"
+
+
+def _is_picture(path: Path) -> bool:
+    if path.suffix.lower() in SUFFIXES:
+        return True
+    try:
+        identify(path, MAX_PIXELS).close()
+    except DECODE_ERRORS:
+        return False
+    return True
+
+
+@contextmanager
+def _reading(source: Path | bytes, max_pixels: int = MAX_PIXELS) -> Iterator[None]:
+    path = source if isinstance(source, Path) else None
+    try:
+        yield
+    except UnidentifiedImageError as error:
+        raise UnreadablePicture("not a picture in a known format", path) from error
+    except Image.DecompressionBombError as error:
+        raise UnreadablePicture(f"over the limit of {max_pixels:,} pixels", path) from error
+    except DECODE_ERRORS as error:
+        reason = getattr(error, "strerror", None) or f"damaged picture ({' '.join(str(error).split())})"
+        raise UnreadablePicture(reason, path) from error

@@ -1,0 +1,105 @@
+"""Bytes to upright sRGB pixels: the one decoder behind training, `predict` and `evaluate`."""
+
+import io
+import struct
+import warnings
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+if TYPE_CHECKING:
+    from PIL.ImageCms import ImageCmsTransform
+
+# What Pillow's decoders raise on damaged files.
+DECODE_ERRORS = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    RuntimeError,
+    TypeError,
+    IndexError,
+    OverflowError,
+    struct.error,
+    Image.DecompressionBombError,
+)
+# Named one by one, since Pillow would also hand PostScript from the web to Ghostscript.
+_COMMON = ("JPEG", "PNG", "GIF", "BMP")
+_RARER = ("WEBP", "AVIF", "HEIF", "TIFF", "ICO", "PPM", "JPEG2000")
+
+# `identify` applies its own limit, and damaged metadata does not stop a picture from being read.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
+
+
+def identify(source: Path | bytes, max_pixels: int) -> Image.Image:
+    """Read the header only. The format is told by content, never by name."""
+    file = io.BytesIO(source) if isinstance(source, bytes) else source
+    try:
+        image = Image.open(file, formats=_COMMON)
+    except UnidentifiedImageError:
+        _register_heif()
+        image = Image.open(file, formats=_RARER)
+    if image.width * image.height > max_pixels:
+        image.close()
+        raise Image.DecompressionBombError
+    return image
+
+
+def decode(image: Image.Image, size: int | None = None) -> Image.Image:
+    """The first frame, upright, in sRGB, on white. A JPEG is decoded at the least scale that covers `size`."""
+    if size:
+        image.draft(None, (size, size))
+    image.load()
+    ImageOps.exif_transpose(image, in_place=True)
+    profile = image.info.get("icc_profile")
+    if image.mode in ("I", "F") or image.mode.startswith("I;16"):
+        image = _to_8_bits(image)
+    alpha = None
+    if image.has_transparency_data:
+        image = image.convert("RGBA")
+        alpha = image.getchannel("A")
+    if image.mode not in ("RGB", "CMYK"):
+        image = image.convert("RGB")
+    transform = _to_srgb(profile, image.mode) if isinstance(profile, bytes) and profile else None
+    image = transform.apply(image) if transform else image.convert("RGB")
+    if alpha:
+        image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
+    image.info = {}  # Nobody may apply the orientation or the profile a second time.
+    return image
+
+
+def _to_8_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips, which turns a 16-bit picture white."""
+    import numpy as np
+
+    values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0).clip(0)
+    peak = float(values.max())
+    # Cameras and scanners keep 10 or 12 bits in 16-bit files; at full scale those would be black.
+    white = next((top for top in (1, 255, 1023, 4095, 65535) if peak <= top), peak)
+    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+
+
+@lru_cache(maxsize=16)
+def _to_srgb(profile: bytes, mode: str) -> "ImageCmsTransform | None":
+    """None for sRGB itself, and for a damaged or unfitting profile, which viewers ignore too."""
+    from PIL import ImageCms
+
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if (source.profile.profile_description or "").startswith("sRGB IEC"):
+            return None
+        # Without its one-pixel cache, a transform may be shared by threads.
+        flags = ImageCms.Flags.NOCACHE
+        return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB", flags=flags)
+    except (OSError, ImageCms.PyCMSError):
+        return None
+
+
+@cache
+def _register_heif() -> None:
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
