@@ -81,7 +81,7 @@ def source_facts(links: Sequence[Row], engines: Iterable[str | None] = ()) -> di
 
 
 def render(template: str, metadata: Mapping[str, Any], **facts: Any) -> str:
-    front = yaml.safe_dump({key: value for key, value in metadata.items() if value}, sort_keys=False)
+    front = yaml.safe_dump({key: value for key, value in metadata.items() if value not in (None, [])}, sort_keys=False)
     return f"---\n{front}---\n\n" + _templates().get_template(template).render(version=__version__, **facts)
 
 

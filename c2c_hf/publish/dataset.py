@@ -35,16 +35,17 @@ def export(record: Record, rows: Sequence[Row], folder: Path) -> Exported:
 
 def dataset_files(record: Record, rows: Sequence[Row], repo: str | None = None, *, space: bool = True) -> Files:
     name, data = parquet_file("train", public_links(rows).rows, COLUMNS)
-    suffixes = {label: facts.get("suffixes", []) for label, facts in record["classes"].items()}
+    searches = {label: facts.get("searches", []) for label, facts in record["classes"].items()}
     return {
-        MANIFEST: manifest_file(record["settings"], suffixes),
+        MANIFEST: manifest_file(record["settings"], searches),
         name: data,
         "README.md": dataset_card(record, rows, name, repo, space=space).encode(),
     }
 
 
-def manifest_file(settings: Mapping[str, object], suffixes: Mapping[str, Sequence[str]]) -> bytes:
-    return json_file({"format": FORMAT, "settings": public_settings(settings), "suffixes": suffixes})
+def manifest_file(settings: Mapping[str, object], searches: Mapping[str, Sequence[Row]]) -> bytes:
+    """`searches` says how each class was looked for: step, suffixes, queries and date range."""
+    return json_file({"format": FORMAT, "settings": public_settings(settings), "classes": searches})
 
 
 def parquet_file(stem: str, rows: Sequence[Row], columns: Mapping[str, str]) -> tuple[str, bytes]:
