@@ -1,11 +1,15 @@
 """Fitted heads, as plain arrays: what training makes and a saved model holds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from c2c_hf.core.examples import Features
+from c2c_hf.core.gaussian import softmax, unit
+
+_RANKING_DEPTH = 64
+_SHARPNESS = 20  # From cosines to logits.
 
 
 def joined(features: Sequence[Features], *, aligned: bool = False) -> np.ndarray:
@@ -26,3 +30,53 @@ class Layers:
         for index, (weight, bias) in enumerate(self.layers):
             x = (np.maximum(x, 0) if index else x) @ weight.T + bias
         return x
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """The `k` stored pictures nearest by cosine vote, each with its weight."""
+
+    vectors: np.ndarray  # Unit rows.
+    labels: np.ndarray
+    weights: np.ndarray
+    classes: int
+    k: int = 1
+
+    def logits(self, features: Sequence[Features]) -> np.ndarray:
+        import faiss
+
+        # Classes that win no vote are still ranked, by their nearest picture, so that top-5 means something.
+        depth = min(max(self.k, _RANKING_DEPTH), len(self.labels))
+        cosines, found = faiss.knn(unit(joined(features)), self.vectors, depth, faiss.METRIC_INNER_PRODUCT)
+        queries = np.arange(len(found))[:, None]
+        nearest = np.repeat(cosines[:, -1:] - 0.01, self.classes, axis=1)
+        np.maximum.at(nearest, (queries, self.labels[found]), cosines)
+        if self.k == 1:
+            return _SHARPNESS * nearest
+        voters = found[:, : self.k]
+        votes = 1e-3 * softmax(_SHARPNESS * nearest)
+        np.add.at(votes, (queries, self.labels[voters]), self.weights[voters])
+        return np.log(votes)
+
+
+Predictor = Layers | Neighbours
+
+
+def to_arrays(head: Predictor) -> dict[str, np.ndarray]:
+    """For safetensors, which stores an array's memory as it lies and so needs it contiguous."""
+    if isinstance(head, Neighbours):
+        arrays = {name: np.atleast_1d(value) for name, value in vars(head).items()}
+    else:
+        arrays = {"aligned": np.array([head.aligned])}
+        for index, (weight, bias) in enumerate(head.layers):
+            arrays |= {f"weight.{index}": weight, f"bias.{index}": bias}
+    return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+
+
+def from_arrays(arrays: Mapping[str, np.ndarray]) -> Predictor:
+    if "vectors" in arrays:
+        classes, k = int(arrays["classes"][0]), int(arrays["k"][0])
+        return Neighbours(arrays["vectors"], arrays["labels"], arrays["weights"], classes, k)
+    depth = sum(name.startswith("weight.") for name in arrays)
+    layers = [(arrays[f"weight.{index}"], arrays[f"bias.{index}"]) for index in range(depth)]
+    return Layers(layers, bool(arrays["aligned"][0]))

@@ -1,0 +1,127 @@
+"""Fitting: clean, train, calibrate. `learn`, the recipes and the Accelerate scripts all call this one function."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from c2c_hf.clean import CLEANERS
+from c2c_hf.core.errors import C2CError
+from c2c_hf.core.examples import Examples, Features, Verdicts
+from c2c_hf.core.novelty import Novelty
+from c2c_hf.core.pictures import Picture
+from c2c_hf.core.predictors import Layers, Predictor
+from c2c_hf.core.progress import Progress, silent
+from c2c_hf.core.tuning import Tuning
+from c2c_hf.train.heads import HEADS
+from c2c_hf.train.heads.linear import plan_linear
+from c2c_hf.train.history import Epoch
+from c2c_hf.train.job import Job, Looped, Network, Runtime, Start, Trained
+from c2c_hf.train.selectors import SELECTORS
+
+HEAD_NAMES = tuple(HEADS)
+CLEAN_NAMES = (*CLEANERS, *SELECTORS)
+
+
+@dataclass(frozen=True)
+class Fit:
+    names: Sequence[str]
+    tuning: Tuning  # With `budget_pictures` filled in.
+    head: Predictor
+    verdicts: Verdicts
+    novelty: Novelty | None  # None after fine-tuning, which leaves the frozen features behind.
+    warnings: Sequence[str]  # The cleaner's included.
+    tuned: Any = None  # The fine-tuned transformers classifier.
+    look: Callable[[Sequence[Picture]], np.ndarray] | None = None
+    history: Sequence[Epoch] = ()
+    chosen_epoch: int = 0  # Whose weights and selection these are.
+    effective_epochs: float = 0
+
+    @property
+    def optimiser_steps(self) -> int:
+        """Of this fit alone."""
+        return self.history[-1].steps if self.history else 0
+
+    def logits(self, features: Sequence[Features], pictures: Sequence[Picture] = ()) -> np.ndarray:
+        """A fine-tuned network reads the pictures, any other head their features."""
+        return self.look(pictures) if self.look else self.head.logits(features)
+
+
+def check(tuning: Tuning) -> None:
+    """Refuse unknown names before any long work."""
+    for kind, name, known in (("head", tuning.head, [*HEADS]), ("cleaner", tuning.clean, [*CLEANERS, *SELECTORS])):
+        if name not in known:
+            raise C2CError(f"There is no {kind} {name!r}: choose from {', '.join(known)}.")
+
+
+def fit(
+    examples: Examples,
+    tuning: Tuning,
+    *,
+    previous: Fit | None = None,
+    validation: Examples | None = None,
+    network: Network | None = None,
+    runtime: Runtime | None = None,
+    progress: Progress = silent,
+) -> Fit:
+    """`examples` holds everything stored so far. A trained head carries on from `previous`, the last timestep's fit."""
+    check(tuning)
+    if not len(examples.labels):
+        raise C2CError("There are no pictures to learn from.")
+    pictures = tuning.budget_pictures or (previous and previous.tuning.budget_pictures) or len(examples.labels)
+    tuning = replace(tuning, budget_pictures=pictures)
+    head, selector = HEADS[tuning.head], SELECTORS.get(tuning.clean)
+
+    progress("clean", 0, 1)
+    verdicts = _spare_trusted(CLEANERS["none" if selector else tuning.clean](examples, tuning), examples)
+    progress("clean", 1, 1)
+
+    trained = Trained(Layers([]))
+    if isinstance(head, Looped) or selector:
+        from c2c_hf.train.loop import train
+
+        start = _start(previous, examples, tuning) if isinstance(head, Looped) else None
+        job = Job(examples, verdicts.weights, tuning, selector, pictures, start, validation, network, progress=progress)
+        # With smoothed labels, the higher omega is already the labelled pictures' higher weight.
+        weights = verdicts.weights if job.smooth else _favour_labelled(verdicts, examples, tuning)
+        job = replace(job, weights=weights, runtime=runtime or Runtime())
+        trained = train(head.plan if isinstance(head, Looped) else plan_linear, job)
+        verdicts = trained.verdicts or verdicts
+
+    weights = _favour_labelled(verdicts, examples, tuning)
+    predictor = trained.head if isinstance(head, Looped) else head(examples, weights, tuning)
+    return Fit(
+        examples.names,
+        tuning,
+        predictor,
+        verdicts,
+        novelty=Novelty.fit(examples, weights, predictor) if trained.tuned is None else None,
+        warnings=[*verdicts.warnings, *trained.warnings],
+        tuned=trained.tuned,
+        look=trained.look,
+        history=trained.history,
+        chosen_epoch=trained.chosen_epoch,
+        effective_epochs=trained.effective_epochs,
+    )
+
+
+def _spare_trusted(verdicts: Verdicts, examples: Examples) -> Verdicts:
+    weights = np.where(examples.trusted, np.maximum(verdicts.weights, 1), verdicts.weights)
+    reasons = ["" if trusted else reason for trusted, reason in zip(examples.trusted, verdicts.reasons, strict=True)]
+    if not weights.any():
+        raise C2CError("Cleaning dropped every picture: try other queries, or --clean none.")
+    return replace(verdicts, weights=weights, reasons=reasons)
+
+
+def _favour_labelled(verdicts: Verdicts, examples: Examples, tuning: Tuning) -> np.ndarray:
+    return np.where(examples.labelled, verdicts.weights * (tuning.labelled_omega / tuning.omega), verdicts.weights)
+
+
+def _start(previous: Fit | None, examples: Examples, tuning: Tuning) -> Start | None:
+    if previous is None or previous.tuning.head != tuning.head or not isinstance(previous.head, Layers):
+        return None
+    width = sum(features.vectors.shape[1] for features in examples.features)
+    if previous.tuned is None and previous.head.layers[0][0].shape[1] != width:
+        raise C2CError("The previous fit was on another backbone, so this one cannot carry on from it.")
+    return Start(previous.names, previous.head, previous.tuned)

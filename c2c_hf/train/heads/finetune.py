@@ -1,0 +1,41 @@
+"""Fine-tuning the whole backbone, as in "From Categories to Classifiers"."""
+
+from functools import partial
+
+from c2c_hf.core.errors import C2CError
+from c2c_hf.train.job import Job, Plan, Trained
+from c2c_hf.train.schedules import linear_decay
+
+
+def plan_finetune(job: Job) -> Plan:
+    network, classes = job.network, len(job.examples.names)
+    if network is None or job.examples.pictures is None or len(job.examples.features) > 1:
+        raise C2CError("Fine-tuning needs the pictures and exactly one backbone: name one, or choose another head.")
+
+    import torch
+
+    from c2c_hf.train import networks, pixels
+
+    model, preprocess = network(classes)
+    unused = [model]
+
+    def build() -> torch.nn.Module:
+        return pixels.Logits(unused.pop() if unused else network(classes)[0])
+
+    def export(trained: torch.nn.Module) -> Trained:
+        head = networks.as_layers(networks.linears(trained)[-1:])
+        return Trained(head, trained.model, partial(pixels.look, trained, preprocess))
+
+    # The paper's rate is for a ResNet. It wrecks a transformer, which has no batch norm to absorb it.
+    like_the_paper = any(isinstance(module, torch.nn.BatchNorm2d) for module in model.modules())
+    return Plan(
+        build,
+        lambda examples: pixels.Pixels(examples.pictures or (), preprocess),
+        export,
+        lambda parameters, rate: torch.optim.SGD(parameters, rate, momentum=0.9),
+        linear_decay,
+        learning_rate=0.1 if like_the_paper else 0.003,
+        batch_size=128,
+        epochs=250 if job.examples.labelled.all() else 50,
+        max_gradient_norm=None if like_the_paper else 1.0,
+    )

@@ -1,0 +1,32 @@
+"""Training on frozen features, with the settings of "From Categories to Classifiers"."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from c2c_hf.core.examples import Examples
+from c2c_hf.core.predictors import joined
+from c2c_hf.train.job import Inputs, Job, Plan, Trained
+from c2c_hf.train.networks import as_layers, linears
+from c2c_hf.train.schedules import on_plateau
+
+
+def probe_plan(job: Job, build: Callable[[int, int], torch.nn.Module]) -> Plan:
+    """`build(width, classes)` gives a Sequential of Linear layers with ReLU, and perhaps dropout, between them."""
+    width = sum(features.vectors.shape[1] for features in job.examples.features)
+    return Plan(
+        lambda: build(width, len(job.examples.names)),
+        _vectors,
+        lambda network: Trained(as_layers(linears(network))),
+        torch.optim.Adam,
+        on_plateau,
+        learning_rate=1e-3,
+        batch_size=512,
+        epochs=300,
+    )
+
+
+def _vectors(examples: Examples) -> Inputs:
+    x = joined(examples.features)
+    return lambda rows, seed: torch.from_numpy(np.asarray(x[rows], np.float32))
