@@ -1,0 +1,201 @@
+"""Tables, YAML and dates, read as people save and type them."""
+
+import calendar
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from c2c_hf.core.errors import C2CError
+from c2c_hf.core.names import class_key
+
+DELIMITERS = ",;\t|"
+MAX_YAML_BYTES = 4_000_000
+_MAX_YAML_DEPTH = 30
+_HEADER_WITHIN = 30  # Lines; spreadsheets often carry a title and notes above the header.
+_YEAR_FIRST = re.compile(r"(\d{4})(?:([-/.])(\d\d?)(?:\2(\d\d?)(?:[T ]\d\d?:\d\d.*)?)?|(\d\d)(\d\d))?")
+
+Row = dict[str, str]
+Aliases = Mapping[str, Sequence[str]]  # A column's name -> other headers that mean it, best first.
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int  # From 0.
+    delimiter: str
+    columns: list[str]
+
+
+def read_table(path: Path | str, required: Sequence[str], aliases: Aliases | None = None) -> list[Row]:
+    """Rows of a CSV, TSV or parquet file. Columns are in lower case, cells are trimmed text, and an empty cell is ""."""
+    path = Path(path)
+    if path.suffix.lower() == ".parquet":
+        return rows_of_arrow(_read_parquet(path), str(path), required, aliases)
+    lines = read_lines(path)
+    header = find_header(lines, required, aliases)
+    if header is None:
+        raise _no_columns(str(path), required, next((line.strip() for line in lines if line.strip()), ""))
+    return rows_below(header, lines, path)
+
+
+def read_lines(path: Path, max_bytes: int | None = None) -> list[str]:
+    """A text file's lines, each with its newline."""
+    try:
+        if max_bytes is not None and path.stat().st_size > max_bytes:
+            raise C2CError(f"{path} is over the limit of {max_bytes / 1e6:g} MB for this kind of file; split it.")
+        data = path.read_bytes()
+        return io.StringIO(data.decode(json.detect_encoding(data)), newline=None).readlines()
+    except OSError as error:
+        raise C2CError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise C2CError(f'{path} is not UTF-8 or UTF-16 text; save it as "CSV UTF-8" or as UTF-8 text.') from None
+
+
+def find_header(lines: Sequence[str], required: Sequence[str], aliases: Aliases | None = None) -> Header | None:
+    """The first line that names every required column; the header also tells which delimiter the file uses."""
+    for number, line in enumerate(lines[:_HEADER_WITHIN]):
+        for delimiter in DELIMITERS:
+            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
+            columns = _columns(cells, aliases)
+            if set(required) <= set(columns):
+                return Header(number, delimiter, columns)
+    return None
+
+
+def rows_below(header: Header, lines: Sequence[str], path: Path) -> list[Row]:
+    named = [column for column in header.columns if column]
+    if len(set(named)) < len(named):
+        raise C2CError(f"{path}, line {header.line + 1}: two columns have the same name; rename or remove one.")
+    rows = []
+    for number, cells in split_lines(lines, header.delimiter, path, header.line + 1):
+        if any(cells[len(header.columns) :]):
+            raise C2CError(
+                f"{path}, line {number}: more cells than the header has; "
+                f"put a value that contains {header.delimiter!r} in double quotes."
+            )
+        cells += [""] * (len(header.columns) - len(cells))
+        row = {column: cell for column, cell in zip(header.columns, cells, strict=False) if column}
+        # Files that were joined end to end repeat their header.
+        if lines[number - 1].strip("\ufeff\n") != lines[header.line].strip("\n"):
+            rows.append(row)
+    return rows
+
+
+def split_lines(lines: Sequence[str], delimiter: str, path: Path, start: int = 0) -> Iterator[tuple[int, list[str]]]:
+    """The line number and trimmed cells of each row that is not blank."""
+    trimmed = (line.rstrip(" \n") + "\n" for line in islice(lines, start, None))
+    reader = csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = start + 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield number, [cell.strip() for cell in cells]
+            number = start + reader.line_num + 1
+    except csv.Error as error:
+        raise C2CError(f"{path}, line {number}: not valid CSV ({error}); check its double quotes.") from None
+
+
+def rows_of_arrow(table: Any, source: str, required: Sequence[str], aliases: Aliases | None = None) -> list[Row]:
+    """A pyarrow table as `read_table` gives it. Columns of lists, records or bytes are left out."""
+    import pyarrow as pa
+
+    features = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    columns = {}
+    for field, name, values in zip(table.schema, _columns(table.column_names, aliases), table.columns, strict=True):
+        if pa.types.is_nested(field.type) or field.type in (pa.binary(), pa.large_binary()):
+            continue
+        cells = [(cell or "").strip() for cell in values.cast(pa.large_string()).to_pylist()]
+        feature = features.get(field.name)
+        if isinstance(feature, dict) and "names" in feature:  # A ClassLabel holds numbers, and its names apart.
+            names = {str(number): text for number, text in enumerate(feature["names"])}
+            cells = [names.get(cell, "") for cell in cells]
+        columns[name] = cells
+    if not set(required) <= set(columns):
+        raise _no_columns(source, required, ", ".join(table.column_names))
+    return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+
+
+def read_yaml(path: Path | str, *, as_text: bool = False) -> Any:
+    """One YAML document. With `as_text` every value stays as typed, so `no` and `007` can be names."""
+    import yaml
+
+    text = "".join(read_lines(Path(path), MAX_YAML_BYTES))
+    name = "BaseLoader" if as_text else "SafeLoader"
+    loader = getattr(yaml, "C" + name if yaml.__with_libyaml__ else name)
+    try:
+        _check_yaml(yaml.parse(text, loader), path)
+        return yaml.load(text, loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise C2CError(
+            f"{path}, line {line}: not valid YAML ({error.problem}); indent with spaces and quote unusual values."
+        ) from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise C2CError(f"{path} is not valid YAML ({str(error).splitlines()[0]}); correct it.") from None
+
+
+def parse_date(value: date | int | str, end: bool = False) -> date:
+    """A year, month or day. A year or month gives its first day, or with `end` its last."""
+    if isinstance(value, date):
+        return value.date() if isinstance(value, datetime) else value
+    text = str(value).strip().removesuffix(".0")  # pandas writes a column of years with a gap as 2019.0.
+    if match := _YEAR_FIRST.fullmatch(text):
+        year, month, day = int(match[1]), match[3] or match[5], match[4] or match[6]
+        try:
+            number = int(month or (12 if end else 1))
+            return date(year, number, int(day or (calendar.monthrange(year, number)[1] if end else 1)))
+        except ValueError:
+            pass
+    raise C2CError(f"{text[:40]!r} is not a date with the year first; write 2019, 2019-03 or 2019-03-31.")
+
+
+def _check_yaml(events: Any, path: Path | str) -> None:
+    """PyYAML keeps the last of two equal keys in silence, and its C loader overflows the stack on deep nesting."""
+    import yaml
+
+    open_nodes: list[tuple[set[str] | None, list[None]]] = []  # A mapping's keys (None for a list), and its children.
+    for event in events:
+        if isinstance(event, yaml.CollectionEndEvent):
+            open_nodes.pop()
+        elif isinstance(event, yaml.NodeEvent) and open_nodes:
+            keys, children = open_nodes[-1]
+            if keys is not None and len(children) % 2 == 0 and isinstance(event, yaml.ScalarEvent):
+                if event.value in keys:
+                    raise C2CError(f"{path}: the key {event.value!r} appears twice in one place; keep one.")
+                keys.add(event.value)
+            children.append(None)
+        if isinstance(event, yaml.CollectionStartEvent):
+            open_nodes.append((set() if isinstance(event, yaml.MappingStartEvent) else None, []))
+            if len(open_nodes) > _MAX_YAML_DEPTH:
+                raise C2CError(f"{path} is nested more than {_MAX_YAML_DEPTH} levels deep; flatten it.")
+
+
+def _read_parquet(path: Path) -> Any:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with pq.ParquetFile(path) as file:
+            return file.read()
+    except (OSError, pa.ArrowException) as error:
+        raise C2CError(f"Cannot read {path} as parquet ({str(error).splitlines()[0]}); check the file.") from None
+
+
+def _columns(cells: Sequence[str], aliases: Aliases | None) -> list[str]:
+    columns = [class_key(cell).replace(" ", "_") for cell in cells]
+    for name, others in (aliases or {}).items():
+        best = next((header for header in (name, *others) if header in columns), None)
+        columns = [name if column == best else column for column in columns]
+    return columns
+
+
+def _no_columns(source: str, required: Sequence[str], found: str) -> C2CError:
+    # A line of data may hold a link with a password, so only what looks like a header is quoted.
+    seen = f" (found {found[:80]!r})" if found and "://" not in found else ""
+    return C2CError(f"{source} needs a header row that names the columns {' and '.join(required)}{seen}.")

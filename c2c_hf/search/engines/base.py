@@ -1,0 +1,62 @@
+"""What an engine is."""
+
+import os
+from typing import Any, ClassVar, Protocol
+from urllib.parse import quote_plus
+
+from c2c_hf.core.errors import C2CError
+from c2c_hf.search.records import Page, Query
+from c2c_hf.search.web import Web
+
+
+class Engine(Protocol):
+    argument: ClassVar[str] = ""  # What follows the name in a spec, such as ":PATH".
+    needs: ClassVar[str] = "nothing"
+    safe_search: ClassVar[bool] = False
+    caution: ClassVar[str] = ""  # Follows the name in a warning of every run that uses the engine.
+    notice: ClassVar[str] = ""  # What its terms ask us to say.
+    filters: frozenset[str] = frozenset()  # Of "date" and "licence". The latter needs a licence on each hit.
+
+    def __init__(self, argument: str) -> None: ...
+
+    @classmethod
+    def resolve(cls, argument: str) -> str:
+        """Check what the user typed, cheaply and offline, and return it in a form that is safe to save."""
+
+    def page(self, query: Query, cursor: Any) -> Page:
+        """The first page when `cursor` is None. Raises an EngineError rather than pass a failure off as no results."""
+
+
+class WebEngine(Engine):
+    """An engine that queries are sent to. Its pages are cached, and its failures do not stop a run."""
+
+    name: ClassVar[str]
+    address: str
+    rate: ClassVar[tuple[int, float] | None] = (1, 1.0)  # Requests, seconds.
+    variables: ClassVar[tuple[str, ...]] = ()  # One of these must hold its key.
+    as_browser: ClassVar[bool] = False
+
+    def __init__(self, argument: str) -> None:
+        self.key = self.from_environment()
+        self.secrets = [self.key]
+        address = os.environ.get(f"C2C_{self.name.upper()}_URL") or self.address
+        self.web = Web(address, self.rate, as_browser=self.as_browser)
+
+    @classmethod
+    def from_environment(cls) -> str:
+        return next(filter(None, (os.environ.get(name, "").strip() for name in cls.variables)), "")
+
+    @classmethod
+    def resolve(cls, argument: str) -> str:
+        if argument:  # Not quoted: it may be a key.
+            key = f", and reads its key from {cls.variables[0]}" if cls.variables else ""
+            raise C2CError(f"The engine {cls.name} takes nothing after its name{key}.")
+        if cls.variables and not cls.from_environment():
+            raise C2CError(f"The engine {cls.name} needs {cls.needs}; set it, or choose another --engine.")
+        return ""
+
+    def redact(self, text: str) -> str:
+        """Error replies can echo the key."""
+        for secret in filter(None, self.secrets):
+            text = text.replace(secret, "***").replace(quote_plus(secret), "***")
+        return text

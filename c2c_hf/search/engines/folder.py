@@ -1,0 +1,78 @@
+"""Pictures on disk: PATH/CLASS, PATH/DOMAIN/CLASS or PATH/DATE/CLASS."""
+
+import re
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from c2c_hf.core.errors import C2CError
+from c2c_hf.core.names import class_key
+from c2c_hf.core.pictures import picture_files
+from c2c_hf.core.tables import parse_date
+from c2c_hf.search.engines.base import Engine
+from c2c_hf.search.queries import in_range
+from c2c_hf.search.records import Hit, Page, Query
+
+_NOT_IN_FILE_NAMES = re.compile(r'[/\\:*?"<>|]')
+
+
+class Folder(Engine):
+    argument = ":PATH"
+    needs = "folder:PATH, with a sub-folder for each class"
+    filters = frozenset({"date"})
+
+    def __init__(self, argument: str) -> None:
+        self._root = Path(argument)
+        self._listings: dict[Path, dict[str, list[Path]]] = {}
+        children = [child for same in self._children(self._root).values() for child in same]
+        self._dated = sorted(child for child in children if _is_date(child.name) and self._children(child))
+        self.filters = frozenset({"date"} if self._dated else ())
+
+    @classmethod
+    def resolve(cls, argument: str) -> str:
+        path = Path(argument).expanduser()
+        if not argument or not path.is_dir():
+            raise C2CError(f"folder:{argument} is not a folder; give one that has a sub-folder for each class.")
+        return str(path.resolve())
+
+    def page(self, query: Query, cursor: Any) -> Page:
+        if not query.dated and (hits := self._pictures(self._root, query)):
+            return Page(hits)
+        periods = [self._pictures(folder, query, folder.name) for folder in self._dated if in_range(folder.name, query)]
+        # In turns, so that the first hundred are not all from the oldest period.
+        return Page([hit for turn in zip_longest(*periods) for hit in turn if hit])
+
+    def _pictures(self, parent: Path, query: Query, date: str | None = None) -> list[Hit]:
+        domains = self._children(parent).get(class_key(query.suffix), []) if query.suffix else []
+        folders = [folder for domain in domains for folder in self._of_class(domain, query)]
+        return [
+            Hit(str(path), date=date, local=True)
+            for folder in folders or self._of_class(parent, query)
+            for path in picture_files(folder)
+        ]
+
+    def _of_class(self, parent: Path, query: Query) -> list[Path]:
+        # Names are looked up in a listing and never joined to a path, so "../x" cannot leave the folder.
+        children = self._children(parent)
+        names = (query.label, *(_NOT_IN_FILE_NAMES.sub(gap, query.label) for gap in (" ", "")), query.subject)
+        return next((children[key] for key in map(class_key, names) if key in children), [])
+
+    def _children(self, parent: Path) -> dict[str, list[Path]]:
+        if parent not in self._listings:
+            listing: dict[str, list[Path]] = {}
+            try:
+                for child in sorted(parent.iterdir()):
+                    if child.is_dir():
+                        listing.setdefault(class_key(child.name), []).append(child)
+            except OSError as error:
+                raise C2CError(f"Cannot list {parent}: {error.strerror}. Check its permissions.") from None
+            self._listings[parent] = listing
+        return self._listings[parent]
+
+
+def _is_date(name: str) -> bool:
+    try:
+        parse_date(name)
+    except C2CError:
+        return False
+    return True

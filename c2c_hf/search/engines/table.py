@@ -1,0 +1,116 @@
+"""Links that someone has already gathered: a CSV or parquet file, or a dataset."""
+
+import re
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from c2c_hf.core.errors import C2CError
+from c2c_hf.core.names import class_key
+from c2c_hf.core.tables import Row, parse_date, read_table, rows_of_arrow
+from c2c_hf.search.engines.base import Engine
+from c2c_hf.search.links import tidy, web_link
+from c2c_hf.search.records import Hit, Page, Query
+
+_REQUIRED = ("label", "url")
+_ALIASES = {
+    "label": ("class", "class_name", "category", "name"),
+    "url": ("image_url", "link", "image", "path", "file", "file_name", "filename"),
+    "suffix": ("domain",),
+    "date": ("year",),
+    "licence": ("license",),
+    "page": ("page_url",),
+    "author": ("creator",),
+}
+_HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
+_FILE_ENDINGS = (".csv", ".tsv", ".txt", ".parquet", ".xlsx")
+
+
+class Table(Engine):
+    argument = ":PATH_OR_HUB_ID"
+    needs = "table:PATH_OR_HUB_ID, with the columns label and url"
+    filters = frozenset({"date", "licence"})
+
+    def __init__(self, argument: str) -> None:
+        self._source = argument
+        path = Path(argument)
+        # Only a file that the user points at may name other files; a dataset is somebody else's.
+        self._beside = path.parent if path.is_absolute() and path.is_file() else None
+        rows = read_table(path, _REQUIRED, _ALIASES) if self._beside else _read_dataset(argument)
+        self.filters = frozenset(column for column in Table.filters if any(row.get(column) for row in rows))
+        self._suffixes = {class_key(row.get("suffix", "")) for row in rows} - {""}
+        self._unlabelled = sum(not row["label"] for row in rows if row["url"])
+        self._rows: dict[str, list[Row]] = {}
+        for row in sorted(rows, key=self._rank):
+            self._rows.setdefault(class_key(row["label"]), []).append(row)
+
+    @classmethod
+    def resolve(cls, argument: str) -> str:
+        path = Path(argument).expanduser()
+        if argument and path.exists():
+            return str(path.resolve())
+        if _HUB_ID.fullmatch(argument) and not argument.lower().endswith(_FILE_ENDINGS):
+            return argument
+        shown = "A URL" if "://" in argument else repr(argument)
+        raise C2CError(f"{shown} is no file or Hub id; give table: a CSV or parquet file, or a dataset as user/name.")
+
+    def page(self, query: Query, cursor: Any) -> Page:
+        rows = self._rows.get(class_key(query.label)) or self._rows.get(class_key(query.subject), [])
+        suffix, notes = class_key(query.suffix), []
+        if suffix in self._suffixes:
+            rows = [row for row in rows if class_key(row["suffix"]) == suffix]
+        elif suffix and self._suffixes:
+            notes.append(f"no row has the suffix {query.suffix!r}, so rows with any suffix were used")
+        if query.dated:
+            rows = [row for row in rows if self._has_date(row)]
+        hits = [hit for row in rows if (hit := self._hit(row))]
+        if len(hits) < len(rows):
+            files = " or the relative path of a file that exists" if self._beside else ""
+            skipped = f"{len(rows) - len(hits)} of the rows for {query.label!r}"
+            notes.append(f"skipped {skipped}, where url is not an http(s) link without a password{files}")
+        if self._unlabelled:
+            notes.append(f"skipped {self._unlabelled} rows with no label")
+        return Page(hits, note=f"table: {'; '.join(notes)}." if notes else None)
+
+    def _hit(self, row: Row) -> Hit | None:
+        link = web_link(row["url"])
+        url = link or self._file(row["url"])
+        if not url:
+            return None
+        credit: dict[str, Any] = {name: row.get(name) for name in ("thumbnail", "page", "licence", "author", "date")}
+        return tidy(Hit(url, local=not link, **credit))
+
+    def _file(self, name: str) -> str | None:
+        relative = PureWindowsPath(name)  # Reads both kinds of slash, and knows every kind of absolute path.
+        if self._beside is None or relative.anchor:
+            return None
+        try:
+            path = self._beside.joinpath(*relative.parts).resolve()
+            return str(path) if path.is_file() else None
+        except (OSError, ValueError):  # Too long for a file name, or with a NUL in it.
+            return None
+
+    def _has_date(self, row: Row) -> bool:
+        try:
+            return bool(row["date"] and parse_date(row["date"]))
+        except C2CError as error:
+            raise C2CError(f"{self._source}, in a row for {row['label']!r}: {error}") from None
+
+    def _rank(self, row: Row) -> float:
+        try:
+            return float(row.get("rank") or "inf")
+        except ValueError:
+            raise C2CError(f"{self._source}: the rank {row['rank'][:40]!r} is not a number; correct it.") from None
+
+
+def _read_dataset(source: str) -> list[Row]:
+    import datasets
+    from datasets.exceptions import DatasetsError
+
+    try:
+        splits = datasets.load_dataset(source)
+    except (DatasetsError, OSError, ValueError, RuntimeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise C2CError(f"Cannot load the dataset {source} ({cause}); check its name and the network.") from None
+    if "train" not in splits:
+        raise C2CError(f"The dataset {source} has no train split; give table: one of its files instead.")
+    return rows_of_arrow(splits["train"].with_format("arrow")[:], source, _REQUIRED, _ALIASES)

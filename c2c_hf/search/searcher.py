@@ -1,0 +1,137 @@
+"""Asks every engine at once, and merges their answers by rank."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from c2c_hf.core.errors import C2CError
+from c2c_hf.search.engines import ENGINES
+from c2c_hf.search.engines.base import WebEngine
+from c2c_hf.search.explicit import refuse_explicit
+from c2c_hf.search.queries import Licence, When, parse_filters
+from c2c_hf.search.records import Hit, Query
+from c2c_hf.search.source import Source
+from c2c_hf.search.specs import open_engine, resolve_engines
+
+_THREADS = 8  # For each engine, so that a slow one holds up no other.
+
+
+@dataclass
+class _Stream:
+    """One engine's answer to one query."""
+
+    pool: ThreadPoolExecutor
+    batches: Iterator[list[Hit]]
+    waiting: deque[Hit] = field(default_factory=deque)
+
+    def refill(self) -> None:
+        self.waiting.extend(next(self.batches, []))
+
+
+class Searcher:
+    """The engines of one run. Several threads may call `hits` at once."""
+
+    def __init__(
+        self,
+        engine_specs: Sequence[str] | None,
+        cache: Path | None,
+        *,
+        since: When = None,
+        until: When = None,
+        licence: Licence = None,
+        top_k: int | None = None,
+    ) -> None:
+        if top_k is not None and top_k < 1:
+            raise C2CError(f"--top-k must be at least 1, not {top_k}.")
+        self._top_k = top_k
+        self._filters = Query("", "", "", *parse_filters(since, until, licence))
+        self._notes: dict[str, None] = {}
+        self._sources = [Source(spec, open_engine(spec), cache, self._warn) for spec in resolve_engines(engine_specs)]
+        self._pools = {source: ThreadPoolExecutor(_THREADS, f"search-{source.name}") for source in self._sources}
+        for source in self._able(self._filters):
+            if source.engine.caution:
+                self._warn(f"{source.name} {source.engine.caution}.")
+
+    @property
+    def warnings(self) -> list[str]:
+        """Engines left out, cautions, and one line for each engine that failed."""
+        return [*self._notes, *self.failures]
+
+    @property
+    def failures(self) -> list[str]:
+        return [source.failure for source in self._sources if source.failure]
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.failures)
+
+    def check(self, queries: Iterable[Query]) -> None:
+        """Refuse what `hits` would refuse. Call it with every class's queries before any work."""
+        for query in queries:
+            self._plan(query)
+
+    def hits(self, queries: Iterable[Query]) -> Iterator[Hit]:
+        """Every engine's first hit for every query, then the second, and so on, with no URL twice."""
+        streams = [
+            _Stream(self._pools[source], source.batches(query, self._top_k))
+            for query, sources in map(self._plan, queries)
+            for source in sources
+        ]
+        return _merge(streams)
+
+    def close(self) -> None:
+        for source, pool in self._pools.items():
+            pool.shutdown(wait=False, cancel_futures=True)
+            if isinstance(source.engine, WebEngine):
+                source.engine.web.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _plan(self, query: Query) -> tuple[Query, list[Source]]:
+        query = replace(
+            query,
+            since=query.since or self._filters.since,
+            until=query.until or self._filters.until,
+            licence=query.licence or self._filters.licence,
+        )
+        sources = self._able(query)
+        if any(isinstance(source.engine, WebEngine) for source in sources):
+            refuse_explicit(query)
+        return query, sources
+
+    def _able(self, query: Query) -> list[Source]:
+        """The engines that can honour the query's filters. No other is ever used unfiltered."""
+        needed = {name for name, value in (("date", query.dated), ("licence", query.licence)) if value}
+        able = [source for source in self._sources if needed <= source.engine.filters]
+        if len(able) < len(self._sources):
+            left_out = ", ".join(source.spec for source in self._sources if source not in able)
+            cause = f"{left_out} cannot filter by {' and '.join(sorted(needed))}"
+            if not able:
+                can = [name for name, kind in ENGINES.items() if issubclass(kind, WebEngine) and needed <= kind.filters]
+                folder = ", or folder: with a sub-folder for each date" if needed == {"date"} else ""
+                raise C2CError(f"{cause}; use --engine with {', '.join(can)} or table: with such a column{folder}.")
+            self._warn(f"Left out: {cause}.")
+        return able
+
+    def _warn(self, text: str) -> None:
+        self._notes[text] = None
+
+
+def _merge(streams: list[_Stream]) -> Iterator[Hit]:
+    seen: set[str] = set()
+    while streams:
+        for refill in [stream.pool.submit(stream.refill) for stream in streams if not stream.waiting]:
+            refill.result()
+        streams = [stream for stream in streams if stream.waiting]
+        # Where engines share a link, the one that knows its licence should be the one on record.
+        for hit in sorted((stream.waiting.popleft() for stream in streams), key=lambda hit: not hit.licence):
+            if hit.url not in seen:
+                seen.add(hit.url)
+                yield hit

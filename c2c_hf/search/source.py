@@ -1,0 +1,111 @@
+"""One engine during one run: its cache, its retries, and when to give up on it."""
+
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from c2c_hf.search.cache import load_page, page_path, save_page
+from c2c_hf.search.engines.base import Engine, WebEngine
+from c2c_hf.search.licences import allowed_licences, licence_code
+from c2c_hf.search.links import tidy, web_link
+from c2c_hf.search.queries import in_range
+from c2c_hf.search.records import EngineBusy, EngineDown, EngineError, Hit, Page, Query
+
+RETRY_WAITS = (0.5, 2.0)
+MAX_WAIT = 65.0  # A limit for each minute is worth waiting out; one for each day is not.
+MAX_FAILURES_IN_A_ROW = 5
+MAX_PAGES = 500
+
+
+class Source:
+    def __init__(self, spec: str, engine: Engine, cache: Path | None, warn: Callable[[str], None]) -> None:
+        self.spec = spec
+        self.name = spec.partition(":")[0]
+        self.engine = engine
+        self.failure: str | None = None
+        self._cache = cache
+        self._warn = warn
+        self._failures = 0
+        self._down = False
+        self._answering = False
+        self._first = threading.Lock()
+
+    def batches(self, query: Query, top_k: int | None) -> Iterator[list[Hit]]:
+        """The new hits of each page that pass the query's filters, ranked. A page is asked for when it is needed."""
+        seen: set[str] = set()
+        rank, cursor = 0, None
+        for _ in range(MAX_PAGES):
+            page = self._page(query, cursor)
+            if page.note:
+                self._warn(page.note)
+            known, batch = len(seen), []
+            for hit in page.hits:
+                if hit.url not in seen and _passes(hit, query) and rank != top_k:
+                    rank += 1
+                    batch.append(replace(hit, engine=self.name, rank=rank, query=query.text))
+                seen.add(hit.url)
+            if batch:
+                yield batch
+            # Past their real depth, engines repeat themselves and still promise more.
+            if page.cursor is None or rank == top_k or (page.hits and len(seen) == known):
+                return
+            cursor = page.cursor
+
+    def _page(self, query: Query, cursor: Any) -> Page:
+        if not isinstance(self.engine, WebEngine):
+            return self.engine.page(query, cursor)
+        path = page_path(self._cache, self.spec, query, cursor) if self._cache else None
+        if path and (page := load_page(path)):
+            return page
+        page = self._ask_in_turn(self.engine, query, cursor)
+        # A block can look like "no results", so an empty first page is asked for again next time.
+        if path and not page.doubtful and (page.hits or cursor is not None):
+            save_page(path, page)
+        return page
+
+    def _ask_in_turn(self, engine: WebEngine, query: Query, cursor: Any) -> Page:
+        """One request at a time until the engine has answered, so a bad key costs one request, not one a class."""
+        with self._first:
+            if not self._answering:
+                return self._ask(engine, query, cursor)
+        return self._ask(engine, query, cursor)
+
+    def _ask(self, engine: WebEngine, query: Query, cursor: Any) -> Page:
+        if self._down:
+            return Page([], doubtful=True)
+        try:
+            page = _with_retries(engine, query, cursor)
+        except EngineError as error:
+            self._failures += 1
+            self._down |= isinstance(error, EngineDown) or self._failures >= MAX_FAILURES_IN_A_ROW
+            after = (
+                "It was not asked again in this run" if self._down else f"The search for {query.text!r} is incomplete"
+            )
+            self.failure = engine.redact(f"{self.spec} {error}. {after}; try later, or choose another --engine.")
+            return Page([], doubtful=True)
+        self._answering, self._failures = True, 0
+        return replace(page, hits=[tidy(replace(hit, url=url)) for hit in page.hits if (url := web_link(hit.url))])
+
+
+def _with_retries(engine: WebEngine, query: Query, cursor: Any) -> Page:
+    waits = iter(RETRY_WAITS)
+    while True:
+        try:
+            return engine.page(query, cursor)
+        except EngineBusy as error:
+            if error.wait and error.wait > MAX_WAIT:
+                raise EngineDown(f"{error}, and asks for a pause of {error.wait / 60:.0f} minutes") from None
+            if (wait := next(waits, None)) is None:
+                raise (EngineDown(str(error)) if error.wait else error) from None
+            engine.web.pause(max(wait, error.wait or 0))
+        except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
+            # Parsers index into the reply as it is documented; this is the one place for a reply that is not.
+            raise EngineError("sent a reply in a form that is not known") from None
+
+
+def _passes(hit: Hit, query: Query) -> bool:
+    if query.licence and licence_code(hit.licence) not in allowed_licences(query.licence):
+        return False
+    return not (query.dated and hit.date) or in_range(hit.date, query)

@@ -1,0 +1,42 @@
+"""What users type after --engine."""
+
+import difflib
+from collections.abc import Sequence
+
+from c2c_hf.core.errors import C2CError
+from c2c_hf.search.engines import DEFAULT_ENGINES, ENGINES
+from c2c_hf.search.engines.base import Engine, WebEngine
+
+
+def resolve_engines(specs: Sequence[str] | str | None) -> list[str]:
+    """Specs that are valid, hold no secret and work from any directory. None is the defaults and the environment's."""
+    if not specs:
+        specs = default_engines()
+    resolved = []
+    for spec in [specs] if isinstance(specs, str) else specs:
+        name, argument = _split(spec)
+        argument = ENGINES[name].resolve(argument)
+        resolved.append(f"{name}:{argument}" if argument else name)
+    return list(dict.fromkeys(resolved))
+
+
+def default_engines() -> list[str]:
+    joined = [name for name, kind in ENGINES.items() if issubclass(kind, WebEngine) and kind.from_environment()]
+    return [*DEFAULT_ENGINES, *joined]
+
+
+def open_engine(spec: str) -> Engine:
+    """The engine for a resolved spec."""
+    name, argument = _split(spec)
+    return ENGINES[name](argument)
+
+
+def _split(spec: str) -> tuple[str, str]:
+    typed, _, argument = spec.strip().partition(":")
+    name = typed.lower()
+    if name not in ENGINES:
+        close = difflib.get_close_matches(name, ENGINES, n=1)
+        choices = ", ".join(name + kind.argument for name, kind in ENGINES.items())
+        hint = f"Did you mean {close[0]}? " if close else ""
+        raise C2CError(f"Unknown engine {typed[:60]!r}. {hint}The engines are {choices}.")
+    return name, argument.strip()
