@@ -63,6 +63,7 @@ def fit(
     validation: Examples | None = None,
     network: Network | None = None,
     runtime: Runtime | None = None,
+    novelty: bool = True,
     progress: Progress = silent,
 ) -> Fit:
     """`examples` holds everything stored so far. A trained head carries on from `previous`, the last timestep's fit."""
@@ -96,7 +97,7 @@ def fit(
         tuning,
         predictor,
         verdicts,
-        novelty=Novelty.fit(examples, weights, predictor) if trained.tuned is None else None,
+        novelty=Novelty.fit(examples, weights, predictor) if novelty and trained.tuned is None else None,
         warnings=[*verdicts.warnings, *trained.warnings],
         tuned=trained.tuned,
         look=trained.look,

@@ -15,6 +15,10 @@ from c2c_hf.train.schedules import on_plateau
 def probe_plan(job: Job, build: Callable[[int, int], torch.nn.Module]) -> Plan:
     """`build(width, classes)` gives a Sequential of Linear layers with ReLU, and perhaps dropout, between them."""
     width = sum(features.vectors.shape[1] for features in job.examples.features)
+    batch_size, epochs = 512, 300
+    if job.selector and job.tuning.budget is None:
+        # Dropping starts in the third epoch. At one step an epoch it would judge by a random probe, and starve classes.
+        batch_size, epochs = int(np.clip(len(job.weights) // 32, 8, 512)), 60
     return Plan(
         lambda: build(width, len(job.examples.names)),
         _vectors,
@@ -22,8 +26,8 @@ def probe_plan(job: Job, build: Callable[[int, int], torch.nn.Module]) -> Plan:
         torch.optim.Adam,
         on_plateau,
         learning_rate=1e-3,
-        batch_size=512,
-        epochs=300,
+        batch_size=batch_size,
+        epochs=epochs,
     )
 
 
