@@ -59,10 +59,11 @@ def parquet_file(stem: str, rows: Sequence[Row], columns: Mapping[str, str]) -> 
     return f"{LINKS}/{stem}-{hashlib.sha256(data).hexdigest()[:12]}.parquet", data
 
 
-def check_destination(folder: Path) -> None:
+def check_destination(folder: Path, allowed: Sequence[Path] = ()) -> None:
     if folder.is_file():
         raise C2CError(f"{folder} is a file. Name a new or empty folder for the dataset.")
-    if not (folder / MANIFEST).exists() and any(folder.glob("[!.]*")):
+    others = {path.resolve() for path in folder.glob("[!.]*")} - {path.resolve() for path in allowed}
+    if others and not (folder / MANIFEST).exists():
         raise C2CError(f"{folder} holds files that are not an exported dataset. Name a new or empty folder.")
 
 

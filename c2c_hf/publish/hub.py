@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from c2c_hf.core.errors import C2CError
 from c2c_hf.publish.files import Files
@@ -34,7 +34,7 @@ class Repository:
 
         with _explained(kind, name):
             try:
-                info = _api().repo_info(name, repo_type=kind, revision="main")
+                info: Any = _api().repo_info(name, repo_type=kind, revision="main")
             except HfHubHTTPError as error:
                 if error.response.status_code in (401, 404):
                     return cls(kind, name, private)
@@ -61,7 +61,10 @@ class Repository:
         from huggingface_hub import CommitOperationAdd, CommitOperationDelete
 
         stale = [name for name in self.existing or () if name not in files and any(fnmatch(name, p) for p in replaces)]
-        operations = [*map(CommitOperationDelete, stale), *(CommitOperationAdd(*item) for item in files.items())]
+        operations: list[Any] = [
+            *map(CommitOperationDelete, stale),
+            *(CommitOperationAdd(*item) for item in files.items()),
+        ]
         with _explained(self.kind, self.name):
             _api().create_commit(self.name, operations, repo_type=self.kind, commit_message="Publish with c2c-hf")
             if self.existing is not None and self.was_private and not self.private:

@@ -3,12 +3,14 @@
 `load_dataset` is not used: a card can make it open any path or address, and an image column makes it read local files.
 """
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import read_json
+from c2c_hf.core.tables import rows_of_arrow
 from c2c_hf.publish.dataset import FORMAT, LINKS, MANIFEST
 from c2c_hf.publish.hub import download_dataset
 from c2c_hf.publish.privacy import COLUMNS, hub_id, link_row, public_settings, web_link
@@ -39,7 +41,7 @@ def read_links(source: str | Path, split: str = "train") -> SharedLinks:
     found: list[dict[str, Any]] = []
     for path in paths:
         found += _table(path, source, MOST_LINKS - len(found))
-    rows = [row for row in found if web_link(row["url"]) and (row["label"] or "").strip()]
+    rows = [row for row in found if web_link(row["url"]) and row["label"]]
     if not rows:
         raise C2CError(f"None of the {len(found):,} rows of {source} has both a label and an http(s) link.")
     return SharedLinks(rows, settings, searches, len(found) - len(rows))
@@ -49,20 +51,23 @@ def _table(path: Path, source: str | Path, room: int) -> list[dict[str, Any]]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    types = {**COLUMNS, "year": "int64"}
+    wanted = [*COLUMNS, "year"]
     try:
         with pq.ParquetFile(path) as file:
             if file.metadata.num_rows > room:
                 raise C2CError(f"{source} has more than {MOST_LINKS:,} links. Rebuild from a part of it.")
-            if missing := {"url", "label"}.difference(file.schema_arrow.names):
-                raise C2CError(f"{source} has no {min(missing)} column. A links-only dataset needs url and label.")
-            table = file.read([name for name in types if name in file.schema_arrow.names])
-        if pa.types.is_integer(table["label"].type):
-            raise C2CError(f"The labels of {source} are numbers. Save them as class names.")
-        table = table.cast(pa.schema([(name, types[name]) for name in table.column_names]))
-    except (pa.ArrowException, OSError) as error:
+            table = file.read([name for name in wanted if name in file.schema_arrow.names])
+        rows = rows_of_arrow(table, str(source), ["url", "label"])
+    except (pa.ArrowException, OSError, ValueError) as error:
         raise C2CError(f"{path.name} in {source} is not a table of links ({error}). Export it again.") from error
-    return [row | link_row(row) for row in table.to_pylist()]
+    return [_typed(row) for row in rows]
+
+
+def _typed(cells: dict[str, str]) -> dict[str, Any]:
+    row = link_row({name: cell or None for name, cell in cells.items()})
+    for name in ("step", "rank", "year"):
+        row[name] = int(cells[name]) if re.fullmatch(r"[0-9]{1,9}", cells.get(name, "")) else None
+    return row
 
 
 def _manifest(folder: Path, source: str | Path) -> tuple[dict[str, Any], dict[str, list[dict[str, Any]]]]:

@@ -1,0 +1,108 @@
+"""Writes a timeline's harvested links as a dataset with a config for all years, for each year and for the timeline."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from c2c_hf.publish.cards import dataset_metadata, render, source_facts
+from c2c_hf.publish.dataset import LINKS, MANIFEST, check_destination, manifest_file, parquet_file
+from c2c_hf.publish.files import Files
+from c2c_hf.publish.hub import Repository
+from c2c_hf.publish.privacy import COLUMNS, Row, hub_id, link_row
+from c2c_hf.publish.timeline import EVOTRENDS, Arrival, read_timeline
+
+SPLITS = ("train", "test")
+
+
+def benchmark_files(
+    timeline: Sequence[Arrival], rows: Sequence[Row], method: Mapping[str, Any], location: str
+) -> Files:
+    """Each row has a `split`: train, test or why it is in neither. `location` is what the card's snippet loads.
+
+    Labels are strings. `ClassLabel` lists that differ between the years' files would be merged wrongly, in silence.
+    """
+    steps = {year: step for step, year in enumerate(sorted({arrival.year for arrival in timeline}), 1)}
+    years = {arrival.spec.name: arrival.year for arrival in timeline}
+    parts = defaultdict(list)
+    for row in rows:
+        if row["split"] in SPLITS:
+            year = years[row["label"]]
+            parts[year, row["split"]].append(link_row(row) | {"year": year, "step": steps[year]})
+    searches = {
+        each.spec.name: [{"step": steps[each.year], "suffixes": [], "queries": each.spec.queries}] for each in timeline
+    }
+    files: Files = {MANIFEST: manifest_file({"per_class": method["per_class"]}, searches)}
+    names = {}
+    for year, split in sorted(parts):
+        name, data = parquet_file(f"{split}-{year}", parts[year, split], {**COLUMNS, "year": "int64"})
+        names[year, split], files[name] = name, data
+    # Parquet here too, as `load_dataset` reads every config in the format of the default one.
+    name, data = parquet_file("timeline", _table(timeline), {"year": "int64", "name": "string", "query": "string"})
+    files[name] = data
+    configs = [
+        _config("all", names) | {"default": True},
+        *(_config(str(year), {key: name for key, name in names.items() if key[0] == year}) for year in steps),
+        _config("timeline", {(0, "train"): name}),
+    ]
+    links = [link for part in parts.values() for link in part]
+    harvest = {
+        **method,
+        "backbone": hub_id(method["backbone"]) or "a local model",
+        "splits": Counter(row["split"] for row in rows),
+        "counts": Counter((row["label"], row["split"]) for row in rows),
+    }
+    # An empty config is an error in `load_dataset`.
+    metadata = dataset_metadata(len(links), [config for config in configs if config["data_files"]])
+    files["README.md"] = _card(timeline, metadata, location, harvest, links).encode()
+    return files
+
+
+def unharvested_card() -> str:
+    """`evotrends/README.md` as it is shipped."""
+    timeline = read_timeline()
+    digest = hashlib.sha256(repr(_table(timeline)).encode()).hexdigest()[:12]
+    # `load_dataset` caches by the card, so the card must change when the timeline does.
+    config = _config("timeline", {(0, "train"): EVOTRENDS.name}) | {"description": f"Timeline {digest}"}
+    return _card(timeline, dataset_metadata(len(timeline), [config]), "evotrends", None, [])
+
+
+def check_benchmark_folder(folder: Path, timeline: Path) -> None:
+    """The timeline may lie in the folder, as EvoTrends' does beside its card."""
+    if folder.resolve() != EVOTRENDS.parent:
+        check_destination(folder, allowed=[timeline])
+
+
+def push_benchmark(files: Files, repository: Repository) -> str:
+    repository.create()
+    repository.upload(files, [f"{LINKS}/*.parquet"])
+    return repository.url
+
+
+def _table(timeline: Sequence[Arrival]) -> list[dict[str, Any]]:
+    return [{"year": each.year, "name": each.spec.name, "query": q} for each in timeline for q in each.spec.queries]
+
+
+def _config(name: str, files: Mapping[tuple[int, str], str]) -> dict[str, Any]:
+    paths = {split: [path for (_, its_split), path in files.items() if its_split == split] for split in SPLITS}
+    return {"config_name": name, "data_files": [{"split": s, "path": paths[s]} for s in SPLITS if paths[s]]}
+
+
+def _card(
+    timeline: Sequence[Arrival],
+    metadata: Mapping[str, Any],
+    location: str,
+    harvest: Mapping[str, Any] | None,
+    links: Sequence[Row],
+) -> str:
+    return render(
+        "benchmark.md",
+        metadata,
+        timeline=timeline,
+        evotrends=list(timeline) == read_timeline(),
+        location=repr(location).replace("`", r"\x60"),  # A Python literal, which cannot close its code block.
+        repo=location if "/" in location else None,
+        harvest=harvest,
+        **source_facts(links),
+    )

@@ -1,0 +1,114 @@
+"""Harvests links for EvoTrends, or for a timeline of your own, and writes them as a dataset."""
+
+import sys
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+from c2c_hf.download import Downloader, known_outcomes
+from c2c_hf.embed import Backbone
+
+from c2c_hf.clean import CLEANERS
+from c2c_hf.cli import console
+from c2c_hf.core.errors import C2CError
+from c2c_hf.core.examples import Examples
+from c2c_hf.core.progress import Progress
+from c2c_hf.core.tuning import Tuning
+from c2c_hf.gather import Wanted, gather
+from c2c_hf.publish import benchmark
+from c2c_hf.publish.dataset import write_dataset
+from c2c_hf.publish.hub import Repository, check_push
+from c2c_hf.publish.privacy import why_private
+from c2c_hf.publish.split import NEAR_DUPLICATE, split_pictures
+from c2c_hf.publish.timeline import EVOTRENDS, Arrival, read_timeline
+from c2c_hf.search import Searcher, queries_for, resolve_engines
+
+Rows = list[dict[str, Any]]
+
+
+def build(
+    timeline: Annotated[Path | None, typer.Option(help="A table of year, name and query. Default: EvoTrends.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Default: evotrends, or the timeline's name.")] = None,
+    engine: Annotated[list[str] | None, typer.Option(help="As for `c2c learn`; repeatable.")] = None,
+    per_class: Annotated[int, typer.Option(min=2, help="Pictures wanted for each class.")] = 1200,
+    backbone: Annotated[str, typer.Option(help="Finds near-duplicates and outliers.")] = "facebook/dinov2-small",
+    clean: Annotated[str, typer.Option(help=f"The test split's cleaner: {', '.join(CLEANERS)}.")] = "c2c",
+    near_duplicate: Annotated[float, typer.Option(min=0.5, max=0.999, help="The least cosine.")] = NEAR_DUPLICATE,
+    work: Annotated[Path, typer.Option(help="Keeps searches, pictures and features.")] = Path("c2c-harvest"),
+    recheck: Annotated[bool, typer.Option("--recheck", help="Leave out pictures withdrawn since last time.")] = False,
+    push: Annotated[str | None, typer.Option(metavar="USER/NAME", help="Also publish the dataset.")] = None,
+    public: Annotated[bool, typer.Option("--public", help="Push it for everyone to see.")] = False,
+    allow_private_hosts: console.PrivateHostsOption = False,
+) -> None:
+    """Search for each class of a timeline, split the links into train and test, and write the dataset."""
+    arrivals = read_timeline(timeline or EVOTRENDS)
+    out = out or Path(timeline.stem if timeline and timeline.resolve() != EVOTRENDS else "evotrends")
+    benchmark.check_benchmark_folder(out, timeline or EVOTRENDS)
+    if clean not in CLEANERS:
+        raise C2CError(f"There is no cleaner {clean!r}. Choose one of: {', '.join(CLEANERS)}.")
+    if push:
+        check_push(push)
+    repository = Repository.open("dataset", push, private=not public) if push else None
+    engines, model = resolve_engines(engine), Backbone.open(backbone)
+
+    with console.progress_bars() as progress, Downloader(work, allow_private_hosts=allow_private_hosts) as downloader:
+        if recheck:
+            list(downloader.recheck([url for url, outcome in known_outcomes(work).items() if outcome.picture]))
+        with Searcher(engines, work / "searches") as searcher:
+            rows = harvest(arrivals, per_class, searcher, downloader, progress)
+        pictures = [downloader.store.get(row["hash"]) for row in rows]
+        features = model.features(pictures, exact=True, cache=work / "features", progress=progress)
+
+    names, labels = np.unique([row["label"] for row in rows], return_inverse=True)
+    nobody = np.zeros(len(rows), bool)
+    verdicts = CLEANERS[clean](
+        Examples(names.tolist(), [""] * len(names), labels, [features], nobody, nobody), Tuning()
+    )
+    splits = split_pictures(features.vectors, labels, verdicts.weights == 0, near_duplicate)
+    rows = [row | {"split": split} for row, split in zip(rows, splits, strict=True)]
+
+    method = {"per_class": per_class, "backbone": backbone, "clean": clean, "near_duplicate": near_duplicate}
+    write_dataset(benchmark.benchmark_files(arrivals, rows, method, out.resolve().name), out)
+    console.say_table(["split", "pictures"], Counter(splits).most_common())
+    console.say(f"Wrote {out}")
+    if repository:
+        files = benchmark.benchmark_files(arrivals, rows, method, repository.name)
+        console.say(f"Pushed {benchmark.push_benchmark(files, repository)}")
+    tested = {row["label"] for row in rows if row["split"] == "test"}
+    if untested := [each.spec.name for each in arrivals if each.spec.name not in tested]:
+        raise C2CError(f"No test picture for {', '.join(untested)}. Try other queries, or a higher --near-duplicate.")
+
+
+def harvest(
+    arrivals: list[Arrival], per_class: int, searcher: Searcher, downloader: Downloader, progress: Progress
+) -> Rows:
+    """A row for each picture of each class. No date filter: a year says when a class arrives, not its pictures."""
+    wanted = [Wanted(queries_for(each.spec), per_class, skip=lambda hit: hit.local) for each in arrivals]
+    searcher.check(query for want in wanted for query in want.queries)
+    rows: dict[tuple[str, str], dict[str, Any]] = {}
+    failures: Counter[str] = Counter()
+    for arrival, found in zip(arrivals, gather(wanted, searcher, downloader, progress=progress), strict=True):
+        for hit, outcome in found:
+            row = asdict(hit) | {"label": arrival.spec.name, "hash": outcome.picture}
+            if not outcome.picture:
+                failures[outcome.status] += 1
+            elif not why_private(row):
+                rows.setdefault((arrival.spec.name, outcome.picture), row)
+    counts = Counter(label for label, _ in rows)
+    short = [f"{name} ({counts[name]})" for name in (each.spec.name for each in arrivals) if counts[name] < per_class]
+    console.warn(searcher.warnings + ([f"Fewer pictures than asked for: {', '.join(short)}."] if short else []))
+    if len(counts) < 2:
+        way_out = "add --allow-private-hosts" if failures["refused"] else "use an engine that gives web links"
+        raise C2CError(f"Fewer than two classes have a picture with a link. Check the network, or {way_out}.")
+    return list(rows.values())
+
+
+if __name__ == "__main__":
+    try:
+        typer.run(build)
+    except C2CError as error:
+        console.note(f"error: {error}")
+        sys.exit(1)

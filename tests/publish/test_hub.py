@@ -1,0 +1,119 @@
+"""The real huggingface_hub client against the loopback Hub."""
+
+import json
+from pathlib import Path
+
+import pytest
+from datasets import load_dataset
+from huggingface_hub import SpaceCard, constants
+
+from c2c_hf.core.errors import C2CError
+from c2c_hf.publish import check_push, plan_push, push, push_results, read_links, sample_links
+from tests.publish.plain import record_of, row, rows_of
+
+REPO = "ann/cats"
+ROWS = rows_of("a", "b")
+
+
+@pytest.fixture
+def model(tmp_path):
+    folder = tmp_path / "model"
+    folder.mkdir()
+    for name in ("config.json", "model.safetensors", "notes.txt", "README.md"):
+        (folder / name).write_text("{}")
+    return folder
+
+
+def test_three_private_repositories_go_up(hub, model):
+    pushed = push(REPO, model, record_of(ROWS), ROWS)
+    assert {key: repo.private for key, repo in hub.repos.items()} == {(kind, REPO): True for kind in pushed.urls}
+    assert list(pushed.urls) == ["model", "dataset", "space"]
+    assert set(hub.repos["model", REPO].files) == {"config.json", "model.safetensors", "README.md"}
+    assert list(load_dataset(REPO, split="train")["url"]) == [each["url"] for each in ROWS]
+    space = hub.repos["space", REPO].files
+    card = SpaceCard(space["README.md"].decode()).data
+    assert (card.sdk, card.models, card.datasets) == ("gradio", [REPO], [REPO])
+    assert {card.app_file, "c2c_hf/__init__.py", "c2c_hf/_shipped/cards/model.md"} < set(space)
+    assert b"transformers" in space["requirements.txt"]
+    assert b"c2c" not in space["requirements.txt"]
+
+
+def test_a_second_push_removes_old_links_and_keeps_the_owners_files(hub, model):
+    push(REPO, model, record_of(ROWS), ROWS, space=False)
+    hub.repos["dataset", REPO].files["LICENSE"] = b"mine"
+    push(REPO, model, record_of(ROWS[1:]), ROWS[1:], private=False, space=False)
+    assert len(read_links(REPO).rows) == 3
+    assert "LICENSE" in hub.repos["dataset", REPO].files
+    assert not any(repo.private for repo in hub.repos.values())
+
+
+def test_a_private_push_never_lands_in_a_public_repository(hub, model):
+    hub.add("dataset", REPO, model, private=False)
+    with pytest.raises(C2CError, match="exists and is public"):
+        push(REPO, model, record_of(ROWS), ROWS)
+    assert {request.method for request in hub.requests} == {"GET"}
+
+
+def test_model_and_dataset_go_up_when_the_space_needs_a_plan(hub, model):
+    hub.refuse["space"] = 402
+    pushed = push(REPO, model, record_of(ROWS), ROWS)
+    assert "paid plan" in pushed.refused and "--no-space" in pushed.refused
+    assert set(hub.repos) == {("model", REPO), ("dataset", REPO)}
+    assert not any(b"/spaces/" in repo.files["README.md"] for repo in hub.repos.values())
+
+
+def test_refusals_are_one_line(hub, model, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_readonly")
+    with pytest.raises(C2CError, match="token that can write") as caught:
+        push(REPO, model, record_of(ROWS), ROWS)
+    assert "\n" not in str(caught.value) and "hf_readonly" not in str(caught.value)
+    with pytest.raises(C2CError, match="no dataset ann/none"):
+        read_links("ann/none")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(C2CError, match="could not be reached"):
+        push(REPO, model, record_of(ROWS), ROWS)
+
+
+@pytest.mark.parametrize(
+    ("repo", "message"),
+    [(REPO, "hf auth login"), ("cats", "user/name"), ('a/b")', "user/name"), ("a/b\n", "user/name")],
+)
+def test_a_missing_token_or_bad_name_is_named_first(repo, message, monkeypatch):
+    monkeypatch.delenv("HF_TOKEN", raising=False)
+    with pytest.raises(C2CError, match=message):
+        check_push(repo)
+
+
+def test_a_project_with_no_links_pushes_its_model_alone(model):
+    rows = [row(label, 0, url="/a.jpg", local=True) for label in "ab"]
+    plan = plan_push(REPO, model, record_of(rows), rows, space=False)
+    assert list(plan.files) == ["model"]
+    assert b"/datasets/" not in plan.files["model"]["README.md"]
+
+
+def test_knn_features_of_private_pictures_stay_here(model):
+    assert plan_push(REPO, model, record_of(ROWS, head="knn"), ROWS).files
+    rows = [*ROWS, row("a", 5, url="/a.jpg", local=True, labelled=True)]
+    with pytest.raises(C2CError, match="1 of these pictures are private"):
+        plan_push(REPO, model, record_of(rows, head="knn"), rows)
+
+
+def test_the_sample_is_random_and_of_published_pictures():
+    rows = [*rows_of("a", each=1000), row("a", -1, labelled=True), row("a", -2, status="dropped")]
+    first, second = sample_links(rows), sample_links(rows)
+    assert len(first) == 280 and first != second
+    assert len(sample_links(rows[-5:])) == 3
+
+
+def test_results_go_up_without_pictures_or_paths(hub):
+    runs = [{"engine": ["folder:/home/zoë/web", "searxng:http://search.lan/"], "backbone": "facebook/dinov2-small"}]
+    Path("out/cache").mkdir(parents=True)
+    Path("out/cache/picture.png").write_bytes(b"private")
+    Path("out/results.json").write_text(json.dumps({"runs": runs, "test": "C:\\Users\\zoë\\test"}))
+    Path("out/results.md").write_text("folder:/home/zoë/web scored 0.5", encoding="utf-8")
+    assert push_results(Path("out"), REPO) == f"{hub.url}/datasets/{REPO}"
+    files = hub.repos["dataset", REPO].files
+    assert set(files) == {"README.md", "results.json", "results.md"}
+    hidden = {"engine": ["folder:(local)", "searxng:(local)/"], "backbone": "facebook/dinov2-small"}
+    assert json.loads(files["results.json"]) == {"runs": [hidden], "test": "(local)"}
+    assert files["results.md"] == b"folder:(local) scored 0.5"
