@@ -1,5 +1,6 @@
 """Class names, with their suffixes and queries, from a file or the command line."""
 
+import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -90,18 +91,23 @@ def _distinct(texts: Sequence[str], what: str) -> tuple[str, ...]:
 
 
 def _from_lines(lines: list[str], path: Path, is_table: bool) -> list[ClassSpec]:
-    lines = ["\n" if re.match(r"\s*#(\s|#|$)", line) else line for line in lines]
-    filled = [number for number, line in enumerate(lines) if line.strip().strip(",;\t")]
     header = find_header(lines, ["name"], _ALIASES)
-    if header and (header.line == filled[0] or _is_under_a_title(header, lines, path, is_table)):
+    if header and sum(map(bool, header.columns)) > 1 and _is_header(header, lines, path, is_table):
         return _from_rows(rows_below(header, lines, path), path)
+    # What is left has one column.
+    lines = ["\n" if _is_blank(line) else line for line in lines]
+    if header and _is_header(header, lines, path, is_table):
+        if is_table:
+            return _from_rows(rows_below(header, lines, path), path)
+        lines[header.line] = "\n"
+    filled = [number for number, line in enumerate(lines) if line.strip()]
     delimiter = next((mark for mark in "\t;" if any(mark in lines[number] for number in filled[:1])), ",")
     if is_table or delimiter != ",":
         rows = [(number, list(filter(None, cells))) for number, cells in split_lines(lines, delimiter, path)]
     else:  # In plain text, commas and quotes belong to the name.
         rows = [(number + 1, [lines[number].strip().rstrip(",;")]) for number in filled]
     if len(rows) == 1:
-        if not is_table and delimiter == "," and "," in rows[0][1][0]:
+        if not (is_table or header) and delimiter == "," and "," in rows[0][1][0]:
             raise C2CError(f"{path} is one line with commas, which may be one class or several; write one on a line.")
         return [ClassSpec(name) for name in rows[0][1]]
     for number, cells in rows:
@@ -110,9 +116,14 @@ def _from_lines(lines: list[str], path: Path, is_table: bool) -> list[ClassSpec]
     return [ClassSpec(cells[0]) for _, cells in rows]
 
 
-def _is_under_a_title(header: Header, lines: list[str], path: Path, is_table: bool) -> bool:
-    """Whether a later line that reads like a header is one; `label` and `class` are also names of classes."""
-    if sum(column in _ALIASES for column in header.columns) > 1:
+def _is_blank(line: str) -> bool:
+    """Empty cells, or a comment. `#2 pencil` is a name."""
+    return not line.strip().strip(",; \t") or bool(re.match(r"\s*#(\s|#|$)", line))
+
+
+def _is_header(header: Header, lines: list[str], path: Path, is_table: bool) -> bool:
+    """Whether a line that reads like a header is one; `label` and `class` are also names of classes."""
+    if all(map(_is_blank, lines[: header.line])) or sum(column in _ALIASES for column in header.columns) > 1:
         return True
     if not is_table:
         return False
@@ -120,14 +131,19 @@ def _is_under_a_title(header: Header, lines: list[str], path: Path, is_table: bo
         return True
     if "name" not in lines[header.line].lower():
         return False
-    if not lines[header.line - 1].strip(",; \t\n") or lines[header.line - 1].lower().startswith("sep="):
+    if _is_blank(lines[header.line - 1]) or lines[header.line - 1].lower().startswith("sep="):
         return True
     raise C2CError(f"{path}, line {header.line + 1} may be the header or a class; put the header on the first line.")
 
 
 def _from_rows(rows: list[dict[str, str]], path: Path) -> list[ClassSpec]:
+    for column in rows[0] if rows else ():
+        if column not in _FIELDS and (meant := difflib.get_close_matches(column, ("suffix", "query"), 1, 0.8)):
+            raise C2CError(f"{path}: the column {column!r} would be ignored; call it {meant[0]}, or something else.")
     specs = []
     for row in rows:
+        if "\n" in row["name"]:
+            raise C2CError(f"{path}: the name {row['name'][:40]!r} has a line break; remove it, or check its quotes.")
         suffix, query = row.get("suffix", ""), row.get("query", "")
         if row["name"]:
             specs.append(ClassSpec(row["name"], _several(suffix), _several(query)))
@@ -149,7 +165,9 @@ def _from_yaml(document: Any, path: Path) -> list[ClassSpec]:
             if unknown := set(keys) - {listed, "suffix"}:
                 raise C2CError(f"{path}: unknown key {min(unknown)!r}; beside {listed} there may only be suffix.")
             document, shared = keys[listed], _texts(keys.get("suffix", ""), path)
-    if isinstance(document, dict):
+    if isinstance(document, dict) and list(document) == [str(number) for number in range(len(document))]:
+        document = list(document.values())  # `0: cat`, as in a model's id2label.
+    if isinstance(document, dict) and "name" not in map(class_key, document):
         specs = [_named_entry(name, value, path) for name, value in document.items()]
     elif isinstance(document, list):
         specs = [_entry(item, path) for item in document if item != ""]
@@ -179,8 +197,6 @@ def _entry(item: Any, path: Path) -> ClassSpec:
 
 def _named_entry(name: str, value: Any, path: Path) -> ClassSpec:
     """`NAME: QUERY`, `NAME: [QUERIES]` or `NAME: {suffix: ..., query: ...}`."""
-    if name.isdecimal() and isinstance(value, str) and value:  # `0: cat`, as in id2label and YOLO's data files.
-        return ClassSpec(value)
     return _entry({"name": name, **(value if isinstance(value, dict) else {"query": value})}, path)
 
 

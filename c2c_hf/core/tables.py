@@ -18,6 +18,7 @@ from c2c_hf.core.names import class_key
 DELIMITERS = ",;\t|"
 MAX_YAML_BYTES = 4_000_000
 _MAX_YAML_DEPTH = 30
+_NOT_TEXT = (".xlsx", ".xls", ".ods", ".numbers", ".docx", ".rtf")
 _HEADER_WITHIN = 30  # Lines; spreadsheets often carry a title and notes above the header.
 _YEAR_FIRST = re.compile(r"(\d{4})(?:([-/.])(\d\d?)(?:\2(\d\d?)(?:[T ]\d\d?:\d\d.*)?)?|(\d\d)(\d\d))?")
 
@@ -33,7 +34,7 @@ class Header:
 
 
 def read_table(path: Path | str, required: Sequence[str], aliases: Aliases | None = None) -> list[Row]:
-    """Rows of a CSV, TSV or parquet file. Columns are in lower case, cells are trimmed text, and an empty cell is ""."""
+    """Rows of a CSV, TSV or parquet file, with columns in lower case and every cell as trimmed text."""
     path = Path(path)
     if path.suffix.lower() == ".parquet":
         return rows_of_arrow(_read_parquet(path), str(path), required, aliases)
@@ -46,6 +47,8 @@ def read_table(path: Path | str, required: Sequence[str], aliases: Aliases | Non
 
 def read_lines(path: Path, max_bytes: int | None = None) -> list[str]:
     """A text file's lines, each with its newline."""
+    if path.suffix.lower() in _NOT_TEXT:
+        raise C2CError(f'{path} is not plain text; save it as "CSV UTF-8" or as UTF-8 text.')
     try:
         if max_bytes is not None and path.stat().st_size > max_bytes:
             raise C2CError(f"{path} is over the limit of {max_bytes / 1e6:g} MB for this kind of file; split it.")
@@ -167,7 +170,8 @@ def _check_yaml(events: Any, path: Path | str) -> None:
             keys, children = open_nodes[-1]
             if keys is not None and len(children) % 2 == 0 and isinstance(event, yaml.ScalarEvent):
                 if event.value in keys:
-                    raise C2CError(f"{path}: the key {event.value!r} appears twice in one place; keep one.")
+                    line = event.start_mark.line + 1 if event.start_mark else 1
+                    raise C2CError(f"{path}, line {line}: the key {event.value!r} appears twice; keep one.")
                 keys.add(event.value)
             children.append(None)
         if isinstance(event, yaml.CollectionStartEvent):

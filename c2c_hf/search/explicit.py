@@ -17,9 +17,10 @@ _EXPLICIT = re.compile(
 )
 _ORDINARY = re.compile(
     r"\b(naked (mole|eye|lady|ladies|cake|bike|barley|oats?|neck|goby|man orchid)|pussy (willows?|toes|bow|cat)"
-    r"|cocks? of the rock|cock s ?(comb|foot|spur)|(stop|ball|weather|shuttle|game) cocks?|cock (pheasant|robin|sparrow)"
-    r"|(blue|great|coal|marsh|willow|crested|bearded|tailed|penduline) tits|(chicken|duck|turkey) breasts"
-    r"|(moby|spotted|slippery) dick|(kirk s|salt s) dick|anal fins?|(summa|magna) cum laude|sex pistols|sex link"
+    r"|cocks? of the rock|cock s ?(comb|foot|spur)|cock (pheasant|robin|sparrow)"
+    r"|(blue|great|coal|marsh|willow|crested|bearded|tailed|penduline) tits"
+    r"|(chicken|duck|turkey) breasts|(stop|ball|weather|shuttle|game) cocks?"
+    r"|(moby|spotted|slippery) dick|anal fins?|(summa|magna) cum laude|sex pistols|sex link"
     r"|nude (lipsticks?|heels|pumps|shoes)|(grease|pipe|bottle|spoke) nipples?|nipple cactus|super bowl xxx)\b"
 )
 
@@ -29,6 +30,6 @@ def refuse_explicit(query: Query) -> None:
     plain = "".join(letter for letter in letters if unicodedata.category(letter) not in ("Mn", "Cf"))
     if found := _EXPLICIT.search(_ORDINARY.sub("", " ".join(re.findall(r"[^\W_]+", plain)))):
         raise C2CError(
-            f"The query {query.text!r} has the explicit word {found[0]!r}, so nothing was sent. Keep the label and give "
-            "it another query, such as a Latin name, in a --classes file with the columns name,query."
+            f"The query {query.text!r} has the explicit word {found[0]!r}, so nothing was sent. Keep the label and "
+            "give it another query, such as a Latin name, in a --classes file with the columns name,query."
         )

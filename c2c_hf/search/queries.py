@@ -48,4 +48,4 @@ def _text(subject: str, suffix: str) -> str:
     repeats = f" {subject}".casefold().endswith(f" {suffix}".casefold())
     text = subject if repeats else f"{subject} {suffix}"
     # To DuckDuckGo and SearXNG, words that start with these are commands, and one turns safe search off.
-    return " ".join(re.sub(r"(?<!\S)[!:<]+", "", text).split())
+    return " ".join(re.sub(r"(?<!\S)(-?)[-!:<]*[!:<]", r"\1", text).split())

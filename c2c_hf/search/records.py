@@ -1,6 +1,7 @@
 """What goes into an engine and what comes out."""
 
 import datetime
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,8 +47,8 @@ class Page:
 
     hits: list[Hit]
     cursor: Any = None  # JSON that the engine needs to give the next page; None on the last.
-    note: str | None = None  # For the user.
-    doubtful: bool = False  # It may be a block that looks like the end, so it is not cached.
+    notes: Sequence[str] = ()  # Warnings for the user.
+    doubtful: bool = False  # It may be incomplete, or a block that looks like the end, so it is not cached.
 
 
 class EngineError(C2CError):
@@ -60,6 +61,10 @@ class EngineBusy(EngineError):
     def __init__(self, message: str, wait: float | None = None) -> None:
         super().__init__(message)
         self.wait = wait
+
+
+class EngineSilent(EngineError):
+    """No answer at all. Another try would cost as long again."""
 
 
 class EngineDown(EngineError):

@@ -58,7 +58,8 @@ class Searcher:
     @property
     def warnings(self) -> list[str]:
         """Engines left out, cautions, and one line for each engine that failed."""
-        return [*self._notes, *self.failures]
+        empty = [f"{source.spec} found nothing for any query." for source in self._sources if source.empty_handed]
+        return [*self._notes, *empty, *self.failures]
 
     @property
     def failures(self) -> list[str]:

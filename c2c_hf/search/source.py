@@ -1,7 +1,9 @@
 """One engine during one run: its cache, its retries, and when to give up on it."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from c2c_hf.search.engines.base import Engine, WebEngine
 from c2c_hf.search.licences import allowed_licences, licence_code
 from c2c_hf.search.links import tidy, web_link
 from c2c_hf.search.queries import in_range
-from c2c_hf.search.records import EngineBusy, EngineDown, EngineError, Hit, Page, Query
+from c2c_hf.search.records import EngineBusy, EngineDown, EngineError, EngineSilent, Hit, Page, Query
 
 RETRY_WAITS = (0.5, 2.0)
 MAX_WAIT = 65.0  # A limit for each minute is worth waiting out; one for each day is not.
@@ -30,7 +32,13 @@ class Source:
         self._failures = 0
         self._down = False
         self._answering = False
-        self._first = threading.Lock()
+        self._found = False
+        self._alone = threading.RLock()
+
+    @property
+    def empty_handed(self) -> bool:
+        """It answers, but never with a picture: that can be a block too."""
+        return self._answering and not self._found and not self.failure
 
     def batches(self, query: Query, top_k: int | None) -> Iterator[list[Hit]]:
         """The new hits of each page that pass the query's filters, ranked. A page is asked for when it is needed."""
@@ -38,8 +46,9 @@ class Source:
         rank, cursor = 0, None
         for _ in range(MAX_PAGES):
             page = self._page(query, cursor)
-            if page.note:
-                self._warn(page.note)
+            for note in page.notes:
+                self._warn(note)
+            self._found |= bool(page.hits)
             known, batch = len(seen), []
             for hit in page.hits:
                 if hit.url not in seen and _passes(hit, query) and rank != top_k:
@@ -56,7 +65,7 @@ class Source:
     def _page(self, query: Query, cursor: Any) -> Page:
         if not isinstance(self.engine, WebEngine):
             return self.engine.page(query, cursor)
-        path = page_path(self._cache, self.spec, query, cursor) if self._cache else None
+        path = page_path(self._cache, self.engine.web.address, query, cursor) if self._cache else None
         if path and (page := load_page(path)):
             return page
         page = self._ask_in_turn(self.engine, query, cursor)
@@ -67,42 +76,47 @@ class Source:
 
     def _ask_in_turn(self, engine: WebEngine, query: Query, cursor: Any) -> Page:
         """One request at a time until the engine has answered, so a bad key costs one request, not one a class."""
-        with self._first:
+        with self._alone:
             if not self._answering:
                 return self._ask(engine, query, cursor)
         return self._ask(engine, query, cursor)
 
     def _ask(self, engine: WebEngine, query: Query, cursor: Any) -> Page:
-        if self._down:
-            return Page([], doubtful=True)
         try:
-            page = _with_retries(engine, query, cursor)
+            page = self._with_retries(engine, query, cursor)
         except EngineError as error:
-            self._failures += 1
-            self._down |= isinstance(error, EngineDown) or self._failures >= MAX_FAILURES_IN_A_ROW
-            after = (
-                "It was not asked again in this run" if self._down else f"The search for {query.text!r} is incomplete"
-            )
-            self.failure = engine.redact(f"{self.spec} {error}. {after}; try later, or choose another --engine.")
+            self._record(error, query)
             return Page([], doubtful=True)
         self._answering, self._failures = True, 0
         return replace(page, hits=[tidy(replace(hit, url=url)) for hit in page.hits if (url := web_link(hit.url))])
 
+    def _with_retries(self, engine: WebEngine, query: Query, cursor: Any) -> Page:
+        waits = iter(RETRY_WAITS)
+        with ExitStack() as held:
+            while not self._down:
+                try:
+                    return engine.page(query, cursor)
+                except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
+                    # Parsers index into the reply as it is documented; this is the one place for one that is not.
+                    raise EngineError("sent a reply in a form that is not known") from None
+                except EngineBusy as error:
+                    if error.wait and error.wait > MAX_WAIT:
+                        raise EngineDown(f"{error}, and asks for a pause of {error.wait / 60:.0f} minutes") from None
+                    if (wait := next(waits, None)) is None:
+                        raise (EngineDown(str(error)) if error.wait else error) from None
+                    resume = time.monotonic() + max(wait, error.wait or 0)
+                    held.enter_context(self._alone)  # The pause is for the engine, not only for this query.
+                    engine.web.pause(resume - time.monotonic())
+        raise EngineDown("was given up")
 
-def _with_retries(engine: WebEngine, query: Query, cursor: Any) -> Page:
-    waits = iter(RETRY_WAITS)
-    while True:
-        try:
-            return engine.page(query, cursor)
-        except EngineBusy as error:
-            if error.wait and error.wait > MAX_WAIT:
-                raise EngineDown(f"{error}, and asks for a pause of {error.wait / 60:.0f} minutes") from None
-            if (wait := next(waits, None)) is None:
-                raise (EngineDown(str(error)) if error.wait else error) from None
-            engine.web.pause(max(wait, error.wait or 0))
-        except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
-            # Parsers index into the reply as it is documented; this is the one place for a reply that is not.
-            raise EngineError("sent a reply in a form that is not known") from None
+    def _record(self, error: EngineError, query: Query) -> None:
+        if self._down:
+            return
+        self._failures += 1
+        never_there = isinstance(error, EngineSilent) and not self._answering
+        self._down = isinstance(error, EngineDown) or never_there or self._failures >= MAX_FAILURES_IN_A_ROW
+        after = "It was not asked again in this run" if self._down else f"The search for {query.text!r} is incomplete"
+        self.failure = f"{self.spec} {error}. {after}; try later, or choose another --engine."
 
 
 def _passes(hit: Hit, query: Query) -> bool:

@@ -1,6 +1,7 @@
 """What users type after --engine."""
 
 import difflib
+import re
 from collections.abc import Sequence
 
 from c2c_hf.core.errors import C2CError
@@ -38,5 +39,6 @@ def _split(spec: str) -> tuple[str, str]:
         close = difflib.get_close_matches(name, ENGINES, n=1)
         choices = ", ".join(name + kind.argument for name, kind in ENGINES.items())
         hint = f"Did you mean {close[0]}? " if close else ""
-        raise C2CError(f"Unknown engine {typed[:60]!r}. {hint}The engines are {choices}.")
+        shown = re.split(r"[=\s]", typed)[0][:40]  # What follows may be a key.
+        raise C2CError(f"Unknown engine {shown!r}. {hint}The engines are {choices}.")
     return name, argument.strip()

@@ -1,5 +1,6 @@
 """What `c2c engines` shows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
@@ -41,10 +42,17 @@ def engine_status() -> list[EngineStatus]:
             needs=kind.needs,
             safe_search=kind.safe_search,
             filters=tuple(sorted(kind.filters)),
-            note=kind.caution or kind.notice,
+            note=" ".join(notices([name])),
         )
         for name, kind in ENGINES.items()
     ]
+
+
+def notices(specs: Iterable[str]) -> list[str]:
+    """What a card must say about these engines."""
+    names = {spec.partition(":")[0] for spec in specs}
+    used = [(name, kind) for name, kind in ENGINES.items() if name in names]
+    return [f"{name} {text}." for name, kind in used for text in (kind.caution, kind.notice) if text]
 
 
 def try_engine(spec: str, text: str = "red fox") -> Trial:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 import threading
 import time
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from c2c_hf import __version__
-from c2c_hf.search.records import EngineBusy, EngineDown, EngineError
+from c2c_hf.search.records import EngineBusy, EngineDown, EngineError, EngineSilent
 
 if TYPE_CHECKING:
     import httpx
@@ -74,12 +75,12 @@ class Web:
                 for chunk in response.iter_bytes():
                     body += chunk
                     if len(body) > MAX_REPLY_BYTES or time.monotonic() > deadline:
-                        raise EngineDown("sent a reply that does not end")
+                        raise EngineSilent("sent a reply that does not end")
         # The text of these errors can hold the URL, and so a key.
         except httpx.TimeoutException:
-            raise EngineDown(f"did not answer within {TIMEOUT:g} seconds") from None
+            raise EngineSilent(f"did not answer within {TIMEOUT:g} seconds") from None
         except (httpx.ConnectError, httpx.ProxyError, httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError):
-            raise EngineDown("could not be reached: check the network, any proxy and its address") from None
+            raise EngineSilent("could not be reached: check the network, any proxy and its address") from None
         except httpx.HTTPError:
             raise EngineBusy("broke off its reply") from None
         return Reply(response.status_code, body.decode(errors="replace"), response.headers.get("retry-after", ""))
@@ -114,8 +115,14 @@ class Web:
                 self._client.headers.clear()
             elif self._client is None:
                 logging.getLogger("httpx").addFilter(_hide_query)
-                self._client = httpx.Client(timeout=TIMEOUT, headers={"User-Agent": f"c2c-hf/{__version__}"})
+                agent = f"c2c-hf/{__version__}" + (f" ({contact()})" if contact() else "")
+                self._client = httpx.Client(timeout=TIMEOUT, headers={"User-Agent": agent})
             return self._client
+
+
+def contact() -> str:
+    """How an engine's operator can reach the user, if the user has said; fit for a header."""
+    return re.sub(r"[^ -~]|[()]", "", os.environ.get("C2C_CONTACT", "")).strip()
 
 
 def _hide_query(record: logging.LogRecord) -> bool:

@@ -5,16 +5,19 @@ from typing import Any, ClassVar, Protocol
 from urllib.parse import quote_plus
 
 from c2c_hf.core.errors import C2CError
+from c2c_hf.search.links import one_line
 from c2c_hf.search.records import Page, Query
 from c2c_hf.search.web import Web
+
+NO_SAFE_SEARCH = "has no safe search, so its pictures may be explicit"
 
 
 class Engine(Protocol):
     argument: ClassVar[str] = ""  # What follows the name in a spec, such as ":PATH".
     needs: ClassVar[str] = "nothing"
     safe_search: ClassVar[bool] = False
-    caution: ClassVar[str] = ""  # Follows the name in a warning of every run that uses the engine.
-    notice: ClassVar[str] = ""  # What its terms ask us to say.
+    caution: str = ""  # Follows the name in a warning of every run that uses the engine.
+    notice: ClassVar[str] = ""  # Follows the name wherever its terms ask us to say so.
     filters: frozenset[str] = frozenset()  # Of "date" and "licence". The latter needs a licence on each hit.
 
     def __init__(self, argument: str) -> None: ...
@@ -32,7 +35,7 @@ class WebEngine(Engine):
 
     name: ClassVar[str]
     address: str
-    rate: ClassVar[tuple[int, float] | None] = (1, 1.0)  # Requests, seconds.
+    rate: tuple[int, float] = (1, 1.0)  # Requests, seconds.
     variables: ClassVar[tuple[str, ...]] = ()  # One of these must hold its key.
     as_browser: ClassVar[bool] = False
 
@@ -55,8 +58,8 @@ class WebEngine(Engine):
             raise C2CError(f"The engine {cls.name} needs {cls.needs}; set it, or choose another --engine.")
         return ""
 
-    def redact(self, text: str) -> str:
-        """Error replies can echo the key."""
+    def quote(self, text: str) -> str:
+        """The engine's own words, fit for a message: one short line, without the key that error replies can echo."""
         for secret in filter(None, self.secrets):
             text = text.replace(secret, "***").replace(quote_plus(secret), "***")
-        return text
+        return one_line(text) or ""

@@ -14,6 +14,7 @@ from c2c_hf.search.queries import in_range
 from c2c_hf.search.records import Hit, Page, Query
 
 _NOT_IN_FILE_NAMES = re.compile(r'[/\\:*?"<>|]')
+_HINTS_FROM = 20  # Sub-folders to look into for a class that is missing.
 
 
 class Folder(Engine):
@@ -24,8 +25,8 @@ class Folder(Engine):
     def __init__(self, argument: str) -> None:
         self._root = Path(argument)
         self._listings: dict[Path, dict[str, list[Path]]] = {}
-        children = [child for same in self._children(self._root).values() for child in same]
-        self._dated = sorted(child for child in children if _is_date(child.name) and self._children(child))
+        self._folders = [child for same in self._children(self._root).values() for child in same]
+        self._dated = sorted(child for child in self._folders if _is_date(child.name) and self._children(child))
         self.filters = frozenset({"date"} if self._dated else ())
 
     @classmethod
@@ -40,7 +41,14 @@ class Folder(Engine):
             return Page(hits)
         periods = [self._pictures(folder, query, folder.name) for folder in self._dated if in_range(folder.name, query)]
         # In turns, so that the first hundred are not all from the oldest period.
-        return Page([hit for turn in zip_longest(*periods) for hit in turn if hit])
+        hits = [hit for turn in zip_longest(*periods) for hit in turn if hit]
+        return Page(hits, notes=() if hits or query.dated else self._hint(query))
+
+    def _hint(self, query: Query) -> list[str]:
+        for child in self._folders[:_HINTS_FROM]:
+            if self._of_class(child, query):
+                return [f"folder: has its classes one level deeper, as in {child}; give that path, or a --suffix."]
+        return []
 
     def _pictures(self, parent: Path, query: Query, date: str | None = None) -> list[Hit]:
         domains = self._children(parent).get(class_key(query.suffix), []) if query.suffix else []

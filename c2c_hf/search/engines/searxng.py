@@ -5,7 +5,6 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from c2c_hf.core.errors import C2CError
 from c2c_hf.search.engines.base import WebEngine
-from c2c_hf.search.links import one_line
 from c2c_hf.search.records import EngineDown, EngineError, Hit, Page, Query
 from c2c_hf.search.web import Web
 
@@ -30,7 +29,7 @@ class Searxng(WebEngine):
         parts = urlsplit(url)
         self._login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
         self._params = {name: value for name, value in parse_qsl(parts.query) if name != "q"}
-        self.secrets = [unquote(parts.password or "")]
+        self.secrets = [unquote(parts.password or ""), *self._params.values()]
         self.web = Web(argument, rate=None)
 
     @classmethod
@@ -53,12 +52,9 @@ class Searxng(WebEngine):
             raise EngineDown("answered 401: it wants a login, which goes in SEARXNG_URL as https://USER:PASSWORD@HOST")
         body = reply.json()
         results, broken = body["results"], body.get("unresponsive_engines")
-        if broken and not results and number == 1:
-            causes = one_line(self.redact("; ".join(": ".join(map(str, pair)) for pair in broken)))
-            raise EngineError(f"got no answer from its own engines ({causes})")
         hits = [
             Hit(
-                item.get("img_src"),
+                item.get("img_src", ""),
                 thumbnail=item.get("thumbnail_src"),
                 page=item.get("url"),
                 author=item.get("author"),
@@ -67,7 +63,10 @@ class Searxng(WebEngine):
             for item in results
             if isinstance(item, dict) and item.get("engine") not in _ICON_SETS
         ]
-        return Page(hits, number + 1 if hits else None, doubtful=bool(broken and not results))
+        if broken and not hits and number == 1:
+            causes = self.quote("; ".join(": ".join(map(str, pair)) for pair in broken))
+            raise EngineError(f"got no answer from its own engines ({causes})")
+        return Page(hits, number + 1 if hits else None, doubtful=bool(broken))
 
 
 def _public(url: str) -> str:
@@ -77,6 +76,6 @@ def _public(url: str) -> str:
         _ = parts.port  # Raises if it is not a number.
     except ValueError:
         return ""
-    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.path:
+    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.path + parts.query + parts.fragment:
         return ""
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/').removesuffix('/search')}"

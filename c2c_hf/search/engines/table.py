@@ -60,8 +60,11 @@ class Table(Engine):
             rows = [row for row in rows if class_key(row["suffix"]) == suffix]
         elif suffix and self._suffixes:
             notes.append(f"no row has the suffix {query.suffix!r}, so rows with any suffix were used")
-        if query.dated:
-            rows = [row for row in rows if self._has_date(row)]
+        if fault := next(filter(None, map(_date_fault, rows)), None):
+            if query.dated:
+                raise C2CError(f"{self._source}, in a row for {query.label!r}: {fault}")
+            notes.append(f"left out dates of {query.label!r}: {fault.rstrip('.')}")
+        rows = [row for row in rows if not query.dated or row["date"]]
         hits = [hit for row in rows if (hit := self._hit(row))]
         if len(hits) < len(rows):
             files = " or the relative path of a file that exists" if self._beside else ""
@@ -69,7 +72,7 @@ class Table(Engine):
             notes.append(f"skipped {skipped}, where url is not an http(s) link without a password{files}")
         if self._unlabelled:
             notes.append(f"skipped {self._unlabelled} rows with no label")
-        return Page(hits, note=f"table: {'; '.join(notes)}." if notes else None)
+        return Page(hits, notes=[f"table: {note}." for note in notes])
 
     def _hit(self, row: Row) -> Hit | None:
         link = web_link(row["url"])
@@ -89,17 +92,20 @@ class Table(Engine):
         except (OSError, ValueError):  # Too long for a file name, or with a NUL in it.
             return None
 
-    def _has_date(self, row: Row) -> bool:
-        try:
-            return bool(row["date"] and parse_date(row["date"]))
-        except C2CError as error:
-            raise C2CError(f"{self._source}, in a row for {row['label']!r}: {error}") from None
-
     def _rank(self, row: Row) -> float:
         try:
             return float(row.get("rank") or "inf")
         except ValueError:
             raise C2CError(f"{self._source}: the rank {row['rank'][:40]!r} is not a number; correct it.") from None
+
+
+def _date_fault(row: Row) -> str | None:
+    try:
+        if row.get("date"):
+            parse_date(row["date"])
+    except C2CError as error:
+        return str(error)
+    return None
 
 
 def _read_dataset(source: str) -> list[Row]:

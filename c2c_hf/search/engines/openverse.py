@@ -1,0 +1,41 @@
+"""Openverse: openly licensed pictures, and the route to Flickr's that needs no key."""
+
+from typing import Any
+
+from c2c_hf.search.engines.base import WebEngine
+from c2c_hf.search.licences import allowed_licences, licence_name
+from c2c_hf.search.records import Hit, Page, Query
+
+_PAGE = 20  # Both are the most that it allows without an account.
+_PAGES = 12
+
+
+class Openverse(WebEngine):
+    name = "openverse"
+    address = "https://api.openverse.org"
+    rate = (20, 61.0)
+    safe_search = True
+    filters = frozenset({"licence"})
+    notice = "is used through the Openverse API; c2c-hf is not endorsed or certified by Openverse"
+
+    def page(self, query: Query, cursor: Any) -> Page:
+        number = cursor or 1
+        licences = ",".join(sorted(allowed_licences(query.licence))) if query.licence else None
+        params = {"q": query.text, "page": number, "page_size": _PAGE, "mature": "false", "license": licences}
+        reply = self.web.get("/v1/images/", params)
+        if number > 1 and reply.status in (400, 401):  # How it says "too deep".
+            return Page([], doubtful=True)
+        body = reply.json()
+        hits = [
+            Hit(
+                item.get("url"),
+                thumbnail=item.get("thumbnail"),
+                page=item.get("foreign_landing_url"),
+                licence=item.get("license") and licence_name(item["license"], item.get("license_version")),
+                author=item.get("creator"),
+            )
+            for item in body["results"]
+            if not item.get("mature")
+        ]
+        # It removes dead links from each page, so a short or empty one need not be the last.
+        return Page(hits, number + 1 if number < min(int(body["page_count"]), _PAGES) else None)

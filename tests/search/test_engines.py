@@ -1,0 +1,171 @@
+"""What is particular to one engine."""
+
+import gzip
+import itertools
+import json
+
+import pytest
+
+from c2c_hf.core.errors import C2CError
+from c2c_hf.search import resolve_engines, web
+from tests.search.fakes import FAKES, links, searxng
+from tests.support.server import Reply
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "sent"),
+    [
+        ("flickr", {"since": 2019, "until": 2019}, {"min_upload_date": "1546300800", "max_upload_date": "1577836799"}),
+        ("flickr", {"licence": "open"}, {"license": "4,5,8,9,10,11,12", "sort": "relevance"}),
+        ("openverse", {"licence": "commercial"}, {"license": "by,by-nd,by-sa,cc0,pdm", "page_size": "20"}),
+        ("serpapi", {"since": "2019-02", "until": "2020-02"}, {"start_date": "20190201", "end_date": "20200229"}),
+        (
+            "inaturalist",
+            {"licence": "open", "since": 2019},
+            {"photo_license": "cc-by,cc-by-sa,cc0", "d1": "2019-01-01"},
+        ),
+        ("commons", {"until": 2019}, {"gsrsearch": "filetype:bitmap red fox creationdate:<=2019-12-31"}),
+    ],
+)
+def test_filters_are_sent_in_the_engines_terms(name, options, sent, start, search):
+    server = start(name, FAKES[name].handler(links(1)))
+    search([FAKES[name].engine], limit=1, **options)
+    assert sent.items() <= server.requests[-1].query.items()
+
+
+@pytest.mark.parametrize(
+    ("name", "reply", "requests", "said"),
+    [
+        ("flickr", {"stat": "fail", "code": 100}, 1, "refused the key"),
+        ("flickr", {"stat": "fail", "code": 105}, 3, "error 105"),
+        ("serpapi", Reply({"error": "Your account has run out of searches."}, 429), 1, "run out"),
+        ("serper", Reply({"message": "Not enough credits"}, 400), 1, "no credits"),
+        ("brave", Reply({"error": {"code": "SUBSCRIPTION_TOKEN_INVALID"}}, 422), 1, "BRAVE_API_KEY"),
+        ("commons", {"error": {"code": "x", "info": "Search is\n busy"}}, 1, "Search is busy"),
+        ("openverse", Reply(status=429, headers={"Retry-After": "7200"}), 1, "120 minutes"),
+        ("duckduckgo", 202, 1, "blocking"),
+        ("searxng", {"results": [], "unresponsive_engines": [["bing images", "CAPTCHA"]]}, 1, "bing images: CAPTCHA"),
+        ("searxng", 403, 1, "search.formats"),
+    ],
+)
+def test_each_engines_way_of_failing_is_understood(name, reply, requests, said, start, search):
+    server = start(name, lambda request: reply)
+    _, searcher = search([FAKES[name].engine])
+    assert said in searcher.failures[0] and len(server.requests) == requests
+
+
+def test_serpapis_error_for_no_results_is_no_failure(start, search):
+    start("serpapi", lambda request: {"error": "Google hasn't returned any results for this query."})
+    assert not search(["google"])[1].failed
+
+
+def test_duckduckgo_gets_one_token_and_keeps_one_identity(start, search):
+    server = start("duckduckgo", FAKES["duckduckgo"].handler(links(1), links(1, "b")))
+    search(["duckduckgo"])
+    assert server.paths == ["/", "/i.js", "/i.js", "/i.js"]
+    sent = [(request.query["vqd"], request.query.get("s")) for request in server.requests[1:]]
+    assert sent == [("4-123", None), ("4-123", "100"), ("4-123", "200")]
+    assert len({request.headers["User-Agent"] for request in server.requests}) == 1
+
+
+@pytest.mark.parametrize("name", ["bing", "searxng"])
+def test_both_transports_decompress(name, start, search):
+    body = FAKES[name].body(links(2))
+    packed = gzip.compress((body if name == "bing" else json.dumps(body)).encode())
+    start(name, lambda request: Reply(packed, headers={"Content-Encoding": "gzip"}))
+    assert len(search([name])[0]) == 2
+
+
+@pytest.mark.parametrize("name", ["bing", "searxng"])
+def test_both_transports_cap_an_endless_reply(name, start, search, monkeypatch):
+    monkeypatch.setattr(web, "MAX_REPLY_BYTES", 100_000)
+    start(name, lambda request: Reply(itertools.repeat(b" " * 10_000)))
+    assert "does not end" in search([name])[1].failures[0]
+
+
+@pytest.mark.parametrize("name", ["bing", "searxng"])
+def test_both_transports_use_the_proxy(name, start, search, monkeypatch):
+    engine = start(name, {})
+    proxy = start("brave", FAKES[name].handler(links(1)))
+    monkeypatch.setenv("http_proxy", proxy.url)
+    assert len(search([name])[0]) == 1
+    assert proxy.requests[0].target.startswith(engine.url) and not engine.requests
+
+
+def test_openverse_goes_past_an_empty_page_and_stops_at_its_depth(start, search):
+    def answer(request):
+        number = int(request.query["page"])
+        return FAKES["openverse"].body([] if number == 2 else links(1, number))
+
+    server = start("openverse", answer)
+    assert len(search(["openverse"])[0]) == 11 and len(server.requests) == 12
+
+
+def test_commons_takes_a_name_as_words_and_names_the_contact(start, search, monkeypatch):
+    monkeypatch.setenv("C2C_CONTACT", "me@example.org\r\n")
+    server = start("commons", FAKES["commons"].handler(links(1)))
+    search(["commons"], 'insource:"x" -ray')
+    assert server.requests[0].query["gsrsearch"].split() == ["filetype:bitmap", "insource", "x", "ray"]
+    assert server.requests[0].headers["User-Agent"].endswith(" (me@example.org)")
+
+
+def test_inaturalist_prefers_the_exact_taxon_and_checks_each_photo(start, search):
+    taxa = [
+        {"id": 1, "name": "Vulpes", "rank": "genus"},
+        {"id": 2, "name": "Vulpes vulpes", "rank": "species", "preferred_common_name": "Red Fox"},
+    ]
+    photos = [
+        {"url": f"https://pictures.example/{number}/square.png?1", "license_code": code}
+        for number, code in enumerate([None, "cc-by-nc", "cc0", "cc0"])
+    ]
+    observations = {"total_results": 1, "results": [{"photos": photos}]}
+    server = start("inaturalist", {"/v1/taxa/autocomplete": {"results": taxa}, "/v1/observations": observations})
+    for _ in ("asked", "cached"):
+        hits, searcher = search(["inaturalist"], suffixes=("animal",), licence="open")
+        assert [hit.url for hit in hits] == ["https://pictures.example/2/medium.png?1"]
+        assert "inaturalist took 'red fox' to mean the species Vulpes vulpes." in searcher.warnings
+    assert [request.query.get("taxon_id") for request in server.requests] == [None, "2"]
+
+
+def test_searxng_drops_icons_and_does_not_cache_a_partial_answer(start, search, tmp_path):
+    results = [{"img_src": links(1)[0], "engine": "lucide"}, {"img_src": "//pictures.example/b", "url": "javascript:1"}]
+    start("searxng", lambda request: {"results": results, "unresponsive_engines": [["x", "timeout"]]})
+    (hit,), searcher = search(["searxng"])
+    assert (hit.url, hit.page, searcher.failed) == ("https://pictures.example/b", None, False)
+    assert not (tmp_path / "cache").exists()
+
+
+@pytest.mark.parametrize("typed", [True, False])
+def test_a_searxng_login_is_sent_but_never_kept(typed, start, search, tmp_path, monkeypatch, caplog):
+    caplog.set_level("DEBUG")
+    server = start("searxng", lambda request: searxng(links(1)) if request.query["q"] == "red fox" else 401)
+    url = f"http://me:hunter%402@{server.host}:{server.port}/sub/search?token=hunter3&safesearch=0"
+    if not typed:
+        monkeypatch.setenv("SEARXNG_URL", url)
+    specs = resolve_engines([f"searxng:{url}" if typed else f"searxng:{server.url}/sub"])
+    assert specs == [f"searxng:{server.url}/sub"]
+    search(specs)
+    _, searcher = search(specs, "wolf")
+    sent = server.requests[0]
+    assert (sent.path, sent.headers["Authorization"]) == ("/sub/search", "Basic bWU6aHVudGVyQDI=")
+    assert (sent.query["token"], sent.query["safesearch"]) == ("hunter3", "2")
+    stored = [path.read_text() for path in (tmp_path / "cache").iterdir()]
+    assert "hunter" not in " ".join([*stored, *searcher.warnings, caplog.text])
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "searxng:me:hunter2@localhost",
+        "searxng:http://me:hunter2/x@localhost",
+        "searxng:http://me:12#hunter2@localhost",
+        "flickr:hunter2",
+        "flickr=hunter2",
+        "table:https://me:hunter2@localhost/a.csv",
+        "http://me:hunter2@localhost",
+    ],
+)
+def test_a_mistyped_spec_does_not_echo_its_secret(spec):
+    with pytest.raises(C2CError) as raised:
+        resolve_engines([spec])
+    assert "hunter2" not in str(raised.value)
