@@ -44,7 +44,7 @@ class Checkpoint:
             groups[f"epoch {epoch.number}"] = arrays
             numbers.append({name: value for name, value in vars(epoch).items() if name not in arrays})
         tensors = {
-            f"{group}/{name}": torch.as_tensor(value).contiguous()
+            f"{group}/{name}": torch.as_tensor(value).clone(memory_format=torch.contiguous_format)
             for group, values in groups.items()
             for name, value in values.items()
         }

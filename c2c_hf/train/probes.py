@@ -9,22 +9,23 @@ from c2c_hf.core.examples import Examples
 from c2c_hf.core.predictors import joined
 from c2c_hf.train.job import Inputs, Job, Plan, Trained
 from c2c_hf.train.networks import as_layers, linears
-from c2c_hf.train.schedules import on_plateau
+from c2c_hf.train.schedules import linear_decay, on_plateau
 
 
 def probe_plan(job: Job, build: Callable[[int, int], torch.nn.Module]) -> Plan:
     """`build(width, classes)` gives a Sequential of Linear layers with ReLU, and perhaps dropout, between them."""
     width = sum(features.vectors.shape[1] for features in job.examples.features)
-    batch_size, epochs = 512, 300
+    batch_size, epochs, schedule = 512, 300, on_plateau
     if job.selector and job.tuning.budget is None:
         # Dropping starts in the third epoch. At one step an epoch it would judge by a random probe, and starve classes.
-        batch_size, epochs = int(np.clip(len(job.weights) // 32, 8, 512)), 60
+        # And while the rows change from epoch to epoch, a flat loss says nothing.
+        batch_size, epochs, schedule = int(np.clip(len(job.weights) // 32, 8, 512)), 60, linear_decay
     return Plan(
         lambda: build(width, len(job.examples.names)),
         _vectors,
         lambda network: Trained(as_layers(linears(network))),
         torch.optim.Adam,
-        on_plateau,
+        schedule,
         learning_rate=1e-3,
         batch_size=batch_size,
         epochs=epochs,

@@ -36,6 +36,6 @@ def epoch_order(rows: np.ndarray, labels: np.ndarray, sampling: str, generator: 
         return rows
     rows = rows[np.argsort(labels[rows], kind="stable")]
     _, starts, sizes = np.unique(labels[rows], return_index=True, return_counts=True)
-    turn, place = np.divmod(np.arange(len(rows)), len(sizes))
-    group = generator.permutation(len(sizes))[place]
-    return generator.permutation(rows[starts[group] + turn % sizes[group]])
+    draw = np.arange(len(rows))
+    group = generator.permutation(len(sizes))[draw % len(sizes)]
+    return generator.permutation(rows[starts[group] + draw // len(sizes) % sizes[group]])

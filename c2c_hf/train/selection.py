@@ -66,7 +66,7 @@ class Selection:
         warnings = [
             f"{self._tuning.clean} kept only {left[label]} of the {found[label]} pictures of {self._names[label]!r}:"
             " look at them, or try --clean auto."
-            for label in np.flatnonzero((left < found) & ((left == 1) | (4 * left <= found)))
+            for label in np.flatnonzero((left < found) & ((left == 1) | (4 * left <= found))).tolist()
         ]
         if self._tuning.drop and self._tuning.drop_rate and not drop_rate(epoch.number, self._tuning):
             warnings.append(

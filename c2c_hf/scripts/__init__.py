@@ -1,0 +1,1 @@
+"""Scripts to run with `accelerate launch -m` or `python -m`."""
