@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform
@@ -28,6 +28,15 @@ DECODE_ERRORS = (
 # Named one by one, since Pillow would also hand PostScript from the web to Ghostscript.
 _COMMON = ("JPEG", "PNG", "GIF", "BMP")
 _RARER = ("WEBP", "AVIF", "HEIF", "TIFF", "ICO", "PPM", "JPEG2000")
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 # `identify` applies its own limit, and damaged metadata does not stop a picture from being read.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -53,7 +62,7 @@ def decode(image: Image.Image, size: int | None = None) -> Image.Image:
     if size:
         image.draft(None, (size, size))
     image.load()
-    ImageOps.exif_transpose(image, in_place=True)
+    image = _upright(image)
     profile = image.info.get("icc_profile")
     if image.mode in ("I", "F") or image.mode.startswith("I;16"):
         image = _to_8_bits(image)
@@ -69,6 +78,15 @@ def decode(image: Image.Image, size: int | None = None) -> Image.Image:
         image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
     image.info = {}  # Nobody may apply the orientation or the profile a second time.
     return image
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """`ImageOps.exif_transpose` also rewrites the metadata, and fails on a sound picture whose metadata is damaged."""
+    try:
+        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except DECODE_ERRORS:
+        return image
+    return image if turn is None else image.transpose(turn)
 
 
 def _to_8_bits(image: Image.Image) -> Image.Image:

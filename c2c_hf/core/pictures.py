@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -16,9 +17,8 @@ from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import atomic
 
 MAX_PIXELS = 120_000_000
-SUFFIXES = frozenset(
-    ".apng .avif .avifs .bmp .gif .heic .heif .ico .jfif .jp2 .jpe .jpeg .jpg .mpo .pbm .pgm .png .ppm .tif .tiff .webp".split()  # noqa: E501, SIM905
-)
+_SUFFIX = re.compile(r"\.(a?png|avifs?|bmp|gif|hei[cf]|ico|jfif|jp2|jpe?g|jpe|mpo|p[bgp]m|tiff?|webp)", re.IGNORECASE)
+_METADATA = ("exif", "xmp", "icc_profile", "photoshop", "comment")
 _LARGE = 16_000_000
 _one_large_at_a_time = threading.Lock()
 
@@ -83,9 +83,6 @@ def shrink(data: bytes, size: int, max_pixels: int = MAX_PIXELS) -> bytes:
         return output.getvalue()
 
 
-_METADATA = ("exif", "xmp", "icc_profile", "photoshop", "comment")
-
-
 class PictureStore:
     """Small JPEG copies, each named by the hash of its original."""
 
@@ -123,7 +120,7 @@ class PictureStore:
 
 
 def _is_picture(path: Path) -> bool:
-    if path.suffix.lower() in SUFFIXES:
+    if _SUFFIX.fullmatch(path.suffix):
         return True
     try:
         identify(path, MAX_PIXELS).close()

@@ -1,0 +1,189 @@
+"""The download stage: owns a folder of pictures and the journal of their links."""
+
+import importlib.util
+import queue
+import threading
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol, Self
+
+from PIL import Image, ImageChops, ImageStat
+
+from c2c_hf.core.errors import C2CError
+from c2c_hf.core.identity import user_agent
+from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture
+from c2c_hf.download import journal
+from c2c_hf.download.allowance import Allowance
+from c2c_hf.download.records import Failure, Job, Link, Outcome, Result
+
+_SAME_PICTURE = 10  # Mean difference, of 255, between tiny copies. Compressing or scaling again stays well below it.
+
+
+class _Runner(Protocol):
+    def run(self, jobs: list[Job], deliver: Callable[[Result], None]) -> None: ...
+    def close(self) -> None: ...
+
+
+class Downloader:
+    """Use it as a context manager, for one `get` or `recheck` at a time, from any thread."""
+
+    def __init__(self, folder: Path, *, allow_private_hosts: bool = False, size: int = 256, ray: bool = False) -> None:
+        if ray and importlib.util.find_spec("ray") is None:
+            raise C2CError("Ray is not installed: pip install 'c2c-hf[ray]', or download without it.")
+        self.folder = Path(folder)
+        self.store = PictureStore(self.folder / "pictures", size)
+        self._allow_private_hosts = allow_private_hosts
+        self._ray = ray
+        self._known = journal.known_outcomes(self.folder)
+        self._links_to = Counter(outcome.picture for outcome in self._known.values())
+        self._tried: dict[str, Outcome] = {}  # Failures of this run, which only the next one retries.
+        self._runner: _Runner | None = None
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stops what is under way. Nothing is written after it returns."""
+        with self._lock:
+            runner, self._runner = self._runner, None
+        if runner:
+            runner.close()
+
+    def get(self, links: Iterable[Link]) -> Generator[Outcome, None, None]:
+        """One outcome for each distinct URL: known ones first, the others as they arrive."""
+        unique: dict[str, Link] = {}
+        for link in links:
+            if link.url not in unique or not unique[link.url].thumbnail:
+                unique[link.url] = link
+        settled, jobs = [], []
+        for url, link in unique.items():
+            known = self._known.get(url)
+            if url in self._tried:
+                settled.append(self._tried[url])
+            elif known and self._is_settled(known):
+                settled.append(known)
+            else:
+                jobs.append(Job(link, known if known and known.picture else None))
+        return self._stream(settled, jobs, self._record)
+
+    def recheck(self, urls: Iterable[str]) -> Generator[Outcome, None, None]:
+        """Ask again for the links that gave a picture; the others answer as before.
+
+        A `withdrawn` outcome names the picture it lost, which leaves the store unless another link still gives it.
+        After an outage the outcome is `passing`, and the picture and the journal stay as they were.
+        """
+        known = [self._known[url] for url in dict.fromkeys(urls) if url in self._known]
+
+        def record(result: Result) -> Outcome:
+            picture = self._known[result.outcome.url].picture
+            return replace(self._record(result), picture=picture)
+
+        jobs = [Job(Link(outcome.url), outcome) for outcome in known if outcome.picture]
+        return self._stream([outcome for outcome in known if not outcome.picture], jobs, record)
+
+    def _is_settled(self, outcome: Outcome) -> bool:
+        if outcome.picture:
+            return self.store.has(outcome.picture)
+        return outcome.status != "passing" and not (outcome.status == "refused" and self._allow_private_hosts)
+
+    def _stream(
+        self, settled: list[Outcome], jobs: list[Job], record: Callable[[Result], Outcome]
+    ) -> Generator[Outcome, None, None]:
+        if not jobs:
+            yield from settled
+            return
+        runner = self._runner = self._runner or self._new_runner()
+        arrived: queue.SimpleQueue[Outcome | BaseException | None] = queue.SimpleQueue()
+
+        def deliver(result: Result) -> None:
+            # Recorded here and not by the consumer, who may be slow: a kill must not lose finished work.
+            with self._lock:
+                if self._runner is runner:
+                    try:
+                        arrived.put(record(result))
+                    except OSError as error:
+                        raise C2CError(
+                            f"Cannot write to {self.folder}: {error.strerror}. Put that right and run again."
+                        ) from error
+
+        def run() -> None:
+            try:
+                runner.run(jobs, deliver)
+                arrived.put(None)
+            except BaseException as error:  # Raised again below, on the consumer's thread.
+                arrived.put(error)
+
+        thread, finished = threading.Thread(target=run, daemon=True), False
+        thread.start()
+        try:
+            yield from settled
+            while (item := arrived.get()) is not None:
+                if isinstance(item, BaseException):
+                    raise item
+                yield item
+            finished = True
+        finally:
+            if not finished and self._runner is runner:
+                self.close()
+            thread.join(timeout=1)
+
+    def _new_runner(self) -> _Runner:
+        if self._ray:
+            from c2c_hf.download.cluster import Cluster
+
+            return Cluster(self._allow_private_hosts, self.store.size)
+        from c2c_hf.download.local import Local
+
+        return Local(self._allow_private_hosts, self.store.size)
+
+    def _record(self, result: Result) -> Outcome:
+        outcome, earlier = result.outcome, self._known.get(result.outcome.url)
+        held = earlier.picture if earlier else None
+        if earlier and held and result.jpeg and held != outcome.picture and self.store.has(held):
+            if _look_alike(self.store.get(held), Picture.of(result.jpeg)):
+                return earlier
+            outcome = Outcome(outcome.url, "withdrawn", "replaced by another picture")
+        if outcome.status in ("passing", "refused"):
+            if not (held and self.store.has(held)):
+                self._tried[outcome.url] = outcome
+            if held:
+                return outcome
+        # Files change before the journal does: after a kill between the two, the link is simply asked again.
+        if outcome.picture and result.jpeg and not self.store.has(outcome.picture):
+            self.store.put(outcome.picture, result.jpeg)
+        if held and held != outcome.picture and self._links_to[held] == 1:
+            self.store.remove([held])
+        if outcome != earlier:
+            journal.append(self.folder, outcome)
+            self._known[outcome.url] = outcome
+            self._links_to[held] -= 1
+            self._links_to[outcome.picture] += 1
+        return outcome
+
+
+def fetch_bytes(url: str, allow_private_hosts: bool = False) -> bytes:
+    """One file that the user asked for by its address, within the same guard and caps. Nothing is kept."""
+    from c2c_hf.download.fetch import Fetcher
+    from c2c_hf.download.hosts import Hosts
+
+    with closing(Fetcher(allow_private_hosts, Hosts(), user_agent())) as fetcher, Allowance() as allowance:
+        try:
+            return fetcher.fetch(url, allowance, to_keep=False)
+        except Failure as failure:
+            raise C2CError(f"Cannot download {url[:200]}: {failure.reason}.") from failure
+
+
+def _look_alike(one: Picture, other: Picture) -> bool:
+    """Hosts compress pictures anew, and put placeholders where deleted ones were."""
+    try:
+        tiny = [picture.open(16).resize((16, 16), Image.Resampling.BOX) for picture in (one, other)]
+    except UnreadablePicture:
+        return True  # Our copy is damaged, which is no evidence against the link.
+    return sum(ImageStat.Stat(ImageChops.difference(*tiny)).mean) / 3 < _SAME_PICTURE

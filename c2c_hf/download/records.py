@@ -1,0 +1,46 @@
+"""What goes into the download stage, and what comes out."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Status = Literal["ok", "dead", "passing", "opted-out", "refused", "unreadable", "withdrawn"]
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    url: str
+    thumbnail: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    url: str
+    status: Status
+    reason: str = ""  # Never holds a host or a server's words: reasons are counted, and printed on cards.
+    picture: str | None = None  # The hash, in the downloader's store.
+    from_thumbnail: bool = False
+    thumbnail: str | None = None  # Where the picture came from, if `from_thumbnail`.
+
+
+class Job(NamedTuple):
+    link: Link
+    earlier: Outcome | None = None  # Set for a link that once gave a picture.
+
+
+class Result(NamedTuple):
+    outcome: Outcome
+    jpeg: bytes | None = None
+
+
+class Failure(Exception):
+    """Why a URL gave no bytes."""
+
+    def __init__(
+        self, status: Status, reason: str, *, retry: bool = False, gone: bool = False, unreachable: bool = False
+    ) -> None:
+        super().__init__(reason)
+        self.status: Status = status
+        self.reason = reason
+        self.retry = retry  # Asking again at once may help.
+        self.gone = gone  # The host itself says that the picture is no longer there.
+        self.unreachable = unreachable  # No connection was made.
