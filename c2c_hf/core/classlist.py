@@ -16,6 +16,7 @@ MAX_CLASSES = 25_000
 MAX_CHARACTERS = 200  # Of a name, a suffix or a query.
 MAX_QUERIES = 100  # Queries times suffixes, for one class.
 MAX_FILE_BYTES = 4_000_000
+MAX_LINES = 200_000
 
 _ALIASES = {
     "name": ("names", "class_name", "class_names", "classname", "label", "labels", "class", "classes", "category"),
@@ -24,7 +25,7 @@ _ALIASES = {
 }
 _FIELDS = {header: field for field, others in _ALIASES.items() for header in (field, *others)}
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")  # Pasted from web pages and word processors.
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+CONTROL_CHARACTERS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def _tidy(text: str, what: str) -> str:
     if len(text.strip()) > MAX_CHARACTERS:
         raise C2CError(f"The {what} {text[:40]!r}... is over the limit of {MAX_CHARACTERS} characters; shorten it.")
     tidy = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", text)).split())
-    if _CONTROL.search(tidy):
+    if CONTROL_CHARACTERS.search(tidy):
         raise C2CError(f"The {what} {text[:40]!r} holds a control character; type it again as plain text.")
     return tidy
 
@@ -91,6 +92,8 @@ def _distinct(texts: Sequence[str], what: str) -> tuple[str, ...]:
 
 
 def _from_lines(lines: list[str], path: Path, is_table: bool) -> list[ClassSpec]:
+    if len(lines) > MAX_LINES:
+        raise C2CError(f"{path} has over {MAX_LINES:,} lines, and the limit is {MAX_CLASSES:,} classes; split it.")
     header = find_header(lines, ["name"], _ALIASES)
     if header and sum(map(bool, header.columns)) > 1 and _is_header(header, lines, path, is_table):
         return _from_rows(rows_below(header, lines, path), path)

@@ -6,6 +6,7 @@ import io
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import islice
@@ -53,11 +54,12 @@ def read_lines(path: Path, max_bytes: int | None = None) -> list[str]:
         if max_bytes is not None and path.stat().st_size > max_bytes:
             raise C2CError(f"{path} is over the limit of {max_bytes / 1e6:g} MB for this kind of file; split it.")
         data = path.read_bytes()
-        return io.StringIO(data.decode(json.detect_encoding(data)), newline=None).readlines()
+        lines = io.StringIO(data.decode(json.detect_encoding(data)), newline=None)
     except OSError as error:
         raise C2CError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise C2CError(f'{path} is not UTF-8 or UTF-16 text; save it as "CSV UTF-8" or as UTF-8 text.') from None
+    return ["\n" if line.startswith("```") else line for line in lines]  # Lists get pasted from chats, fence and all.
 
 
 def find_header(lines: Sequence[str], required: Sequence[str], aliases: Aliases | None = None) -> Header | None:
@@ -83,10 +85,9 @@ def rows_below(header: Header, lines: Sequence[str], path: Path) -> list[Row]:
                 f"put a value that contains {header.delimiter!r} in double quotes."
             )
         cells += [""] * (len(header.columns) - len(cells))
-        row = {column: cell for column, cell in zip(header.columns, cells, strict=False) if column}
         # Files that were joined end to end repeat their header.
         if lines[number - 1].strip("\ufeff\n") != lines[header.line].strip("\n"):
-            rows.append(row)
+            rows.append({column: cell for column, cell in zip(header.columns, cells, strict=False) if column})
     return rows
 
 
@@ -150,12 +151,13 @@ def parse_date(value: date | int | str, end: bool = False) -> date:
     text = str(value).strip().removesuffix(".0")  # pandas writes a column of years with a gap as 2019.0.
     if match := _YEAR_FIRST.fullmatch(text):
         year, month, day = int(match[1]), match[3] or match[5], match[4] or match[6]
-        try:
+        with suppress(ValueError):
             number = int(month or (12 if end else 1))
             return date(year, number, int(day or (calendar.monthrange(year, number)[1] if end else 1)))
-        except ValueError:
-            pass
-    raise C2CError(f"{text[:40]!r} is not a date with the year first; write 2019, 2019-03 or 2019-03-31.")
+    for form in ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"):  # With the month in words, the order is plain.
+        with suppress(ValueError):
+            return datetime.strptime(re.sub(r"[-,. ]+", " ", text), form).date()
+    raise C2CError(f"{text[:40]!r} is not a date that can be read only one way; write 2019, 2019-03 or 2019-03-31.")
 
 
 def _check_yaml(events: Any, path: Path | str) -> None:

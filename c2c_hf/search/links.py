@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
+from c2c_hf.core.classlist import CONTROL_CHARACTERS
 from c2c_hf.core.errors import C2CError
 from c2c_hf.core.tables import parse_date
 from c2c_hf.search.records import Hit
@@ -40,7 +41,7 @@ def tidy(hit: Hit) -> Hit:
 def one_line(value: Any) -> str | None:
     if not isinstance(value, str):
         return None
-    return " ".join("".join(c if c.isprintable() else " " for c in value[:_MAX_TEXT]).split()) or None
+    return " ".join(CONTROL_CHARACTERS.sub(" ", value[:_MAX_TEXT]).split()) or None
 
 
 def _iso(value: str | None) -> str | None:

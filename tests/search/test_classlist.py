@@ -44,6 +44,7 @@ def test_suffixes_and_queries(ending, text):
     ("ending", "text", "names"),
     [
         ("txt", '# fish\ntench, Tinca tinca\n12" record\n#2 pencil', ["tench, Tinca tinca", '12" record', "#2 pencil"]),
+        ("csv", "```csv\nname\ncat\n```\n", ["cat"]),
         ("txt", "box\nlabel\nname\n", ["box", "label", "name"]),
         ("txt", "cat; dog; bird", ["cat", "dog", "bird"]),
         ("txt", "cat;\ndog;\n", ["cat", "dog"]),
@@ -111,6 +112,8 @@ def test_limits():
     assert len(read("txt", names)) == MAX_CLASSES >= 10_000
     with pytest.raises(C2CError, match="more than 25,000 classes"):
         read("txt", names + "one more")
+    with pytest.raises(C2CError, match="200,000 lines"):
+        read("csv", "a\n" * 200_001)
     with pytest.raises(C2CError, match="4 MB"):
         read("txt", "a\n" * 2_000_001)
     with pytest.raises(C2CError, match="over 100 searches"):

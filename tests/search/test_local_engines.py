@@ -55,15 +55,16 @@ def test_a_folder_serves_periods_that_lie_wholly_in_the_range(search):
 def test_a_table_filters_ranks_and_credits(search):
     engines = table(
         "Class;Image URL;Domain;Date;License;Author;Rank\n"
-        "Red_Fox;URL/a;art;2019-05-01;CC BY 4.0;Ann;10\n"
+        "Red_Fox.;URL/a;art;2019-05-01;CC BY 4.0;Ann;10\n"
         "red fox;URL/b;photo;2020;cc-by-nc;;9\n"
-        "red fox;URL/c;photo;;;;\n"
+        "red fox;URL/c;photo;NA;ask me;;NaN\n"
         "wolf;URL/d;photo;2019;cc0;;1\n"
     )
     assert stems(search(engines)) == ["b", "a", "c"]
     assert stems(search(engines, suffixes=("Photo",))) == ["b", "c"]
     assert stems(search(engines, since=2020)) == ["b"]
-    (hit,), _ = search(engines, licence="open")
+    (hit,), searcher = search(engines, licence="open")
+    assert "'ask me'" in searcher.warnings[0]
     assert (hit.rank, hit.licence, hit.author, hit.date, hit.local) == (1, "CC BY 4.0", "Ann", "2019-05-01", False)
     hits, searcher = search(engines, suffixes=("animal",))
     assert len(hits) == 3 and "no row has the suffix 'animal'" in searcher.warnings[0]

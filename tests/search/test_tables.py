@@ -53,7 +53,10 @@ def test_bad_yaml(text, said):
         read_yaml(saved("r.yaml", text))
 
 
-@pytest.mark.parametrize("value", ["2020-03-04", "2020/3/4", "20200304", "2020-03-04T10:00Z", datetime(2020, 3, 4, 9)])
+@pytest.mark.parametrize(
+    "value",
+    ["2020-03-04", "2020/3/4", "20200304", "4-Mar-2020", "March 4, 2020", "2020-03-04T10:00Z", datetime(2020, 3, 4, 9)],
+)
 def test_a_day(value):
     assert parse_date(value) == parse_date(value, end=True) == date(2020, 3, 4)
 

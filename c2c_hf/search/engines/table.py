@@ -8,6 +8,7 @@ from c2c_hf.core.errors import C2CError
 from c2c_hf.core.names import class_key
 from c2c_hf.core.tables import Row, parse_date, read_table, rows_of_arrow
 from c2c_hf.search.engines.base import Engine
+from c2c_hf.search.licences import licence_code
 from c2c_hf.search.links import tidy, web_link
 from c2c_hf.search.records import Hit, Page, Query
 
@@ -21,6 +22,8 @@ _ALIASES = {
     "page": ("page_url",),
     "author": ("creator",),
 }
+_CREDIT = ("thumbnail", "page", "licence", "author", "date")
+_MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "NULL", "null", "None", "-")  # From R, pandas and people.
 _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
 _FILE_ENDINGS = (".csv", ".tsv", ".txt", ".parquet", ".xlsx")
 
@@ -36,12 +39,16 @@ class Table(Engine):
         # Only a file that the user points at may name other files; a dataset is somebody else's.
         self._beside = path.parent if path.is_absolute() and path.is_file() else None
         rows = read_table(path, _REQUIRED, _ALIASES) if self._beside else _read_dataset(argument)
+        if not rows:
+            raise C2CError(f"The table {argument} has no rows; add a label and a url for each picture.")
+        for row in rows:
+            row.update({column: "" for column in (*_CREDIT, "rank", "suffix") if row.get(column) in _MISSING})
         self.filters = frozenset(column for column in Table.filters if any(row.get(column) for row in rows))
         self._suffixes = {class_key(row.get("suffix", "")) for row in rows} - {""}
         self._unlabelled = sum(not row["label"] for row in rows if row["url"])
         self._rows: dict[str, list[Row]] = {}
         for row in sorted(rows, key=self._rank):
-            self._rows.setdefault(class_key(row["label"]), []).append(row)
+            self._rows.setdefault(_key(row["label"]), []).append(row)
 
     @classmethod
     def resolve(cls, argument: str) -> str:
@@ -54,7 +61,7 @@ class Table(Engine):
         raise C2CError(f"{shown} is no file or Hub id; give table: a CSV or parquet file, or a dataset as user/name.")
 
     def page(self, query: Query, cursor: Any) -> Page:
-        rows = self._rows.get(class_key(query.label)) or self._rows.get(class_key(query.subject), [])
+        rows = self._rows.get(_key(query.label)) or self._rows.get(_key(query.subject), [])
         suffix, notes = class_key(query.suffix), []
         if suffix in self._suffixes:
             rows = [row for row in rows if class_key(row["suffix"]) == suffix]
@@ -65,6 +72,8 @@ class Table(Engine):
                 raise C2CError(f"{self._source}, in a row for {query.label!r}: {fault}")
             notes.append(f"left out dates of {query.label!r}: {fault.rstrip('.')}")
         rows = [row for row in rows if not query.dated or row["date"]]
+        if query.licence and (unknown := {row["licence"] for row in rows if not licence_code(row["licence"])} - {""}):
+            notes.append(f"left out rows whose licence is not known to be free, such as {min(unknown)[:60]!r}")
         hits = [hit for row in rows if (hit := self._hit(row))]
         if len(hits) < len(rows):
             files = " or the relative path of a file that exists" if self._beside else ""
@@ -79,7 +88,7 @@ class Table(Engine):
         url = link or self._file(row["url"])
         if not url:
             return None
-        credit: dict[str, Any] = {name: row.get(name) for name in ("thumbnail", "page", "licence", "author", "date")}
+        credit: dict[str, Any] = {name: row.get(name) for name in _CREDIT}
         return tidy(Hit(url, local=not link, **credit))
 
     def _file(self, name: str) -> str | None:
@@ -97,6 +106,10 @@ class Table(Engine):
             return float(row.get("rank") or "inf")
         except ValueError:
             raise C2CError(f"{self._source}: the rank {row['rank'][:40]!r} is not a number; correct it.") from None
+
+
+def _key(label: str) -> str:
+    return class_key(label).rstrip(".")  # Phones and word processors add a full stop.
 
 
 def _date_fault(row: Row) -> str | None:
