@@ -1,0 +1,176 @@
+"""A pretrained model that turns pictures, and perhaps text, into vectors."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from c2c_hf.core.errors import C2CError
+from c2c_hf.core.examples import Features, Text
+from c2c_hf.core.pictures import Picture
+from c2c_hf.core.progress import Progress, silent
+from c2c_hf.core.views import VIEWS, shrink
+from c2c_hf.embed.body import Body
+from c2c_hf.embed.cache import VectorCache
+from c2c_hf.embed.checkpoint import Checkpoint
+from c2c_hf.embed.convert import body_of
+from c2c_hf.embed.routes import Route, choose_route, load_runtime
+from c2c_hf.embed.stream import embed_stream
+from c2c_hf.embed.text import open_text
+
+DEFAULT_BACKBONE = "google/siglip2-base-patch16-224"
+
+
+@dataclass(frozen=True)
+class Spec:
+    """All that decides a picture's features. Each spec has its own folder in a cache, so two never mix."""
+
+    fingerprint: str
+    route: Route
+    decode_size: int | None
+    low_resolution: int | None = None
+    view: str | None = None
+
+    def __str__(self) -> str:
+        shrunk = self.low_resolution and f"{self.low_resolution}px"
+        parts = (self.fingerprint, self.route, f"from{self.decode_size or 'full'}", shrunk, self.view)
+        return re.sub(r"[^\w-]", "_", "-".join(str(part) for part in parts if part))
+
+    def decode(self, picture: Picture) -> Image.Image:
+        image = picture.open(self.decode_size)
+        if self.low_resolution:
+            image = shrink(image, self.low_resolution)
+        return VIEWS[self.view](image) if self.view else image
+
+
+@dataclass(frozen=True)
+class Backbone:
+    id: str  # A Hub id, or an absolute path.
+    body: Body
+    text: Text | None = None
+    precision: str | None = None  # The coarsest allowed, from `routes.PRECISIONS`.
+
+    @classmethod
+    def open(cls, name: str | Path, *, precision: str | None = None) -> "Backbone":
+        """From a folder or a Hub id. Downloads and converts the first time; loads no weights."""
+        checkpoint = Checkpoint.find(name)
+        is_folder = Path(name).expanduser().is_dir()
+        return cls(str(checkpoint.folder if is_folder else name), body_of(checkpoint), open_text(checkpoint), precision)
+
+    @property
+    def size(self) -> int:
+        """The shorter side at which to store pictures for this backbone."""
+        return self.body.size
+
+    @property
+    def reads_text(self) -> bool:
+        return self.text is not None
+
+    def route(self, *, exact: bool) -> Route:
+        return choose_route(self.body, exact=exact, precision=self.precision)
+
+    def features(
+        self,
+        pictures: Sequence[Picture],
+        *,
+        exact: bool,
+        cache: Path | None = None,
+        progress: Progress = silent,
+        low_resolution: int | None = None,
+        failures: dict[str, str] | None = None,
+    ) -> Features:
+        """A row for each picture. Without `exact` they may come from int8, which is for training only.
+
+        An unreadable picture raises, unless `failures` is given: then its row is zeros and `failures[hash]` says why.
+        """
+        return self._features(pictures, self._spec(exact, low_resolution), cache, progress, failures)
+
+    def warm(
+        self,
+        pictures: Iterable[Picture],
+        *,
+        cache: Path,
+        progress: Progress = silent,
+        exact: bool = False,
+        low_resolution: int | None = None,
+    ) -> dict[str, str]:
+        """Fill the cache as pictures arrive, and return the unreadable ones. Processes may share a cache."""
+        failures: dict[str, str] = {}
+        self._fill(pictures, self._spec(exact, low_resolution), cache, progress, failures)
+        return failures
+
+    def prepare(self, prompts: Sequence[str]) -> None:
+        """Cache these prompts now, as while downloads keep the processor waiting."""
+        if self.text:
+            self.text.encode(prompts)
+
+    def classifier(self, n_labels: int) -> tuple[Any, Callable[[Sequence[Image.Image]], np.ndarray]]:
+        """For fine-tuning: the stock classifier with a new last layer, and its preprocessing."""
+        if self.body.head is None:
+            raise C2CError(f"transformers has no image classifier for {self.id}. Fine-tune another backbone.")
+
+        from c2c_hf.embed.networks import load_network, load_processor
+
+        prepare = load_processor(self.body.folder, self.body.processor)
+        return load_network(self.body, n_labels), lambda images: np.stack([prepare(image) for image in images])
+
+    def _spec(self, exact: bool, low_resolution: int | None) -> Spec:
+        if low_resolution is not None and low_resolution < 1:
+            raise C2CError(f"A resolution is a number of pixels, 1 or more, not {low_resolution}.")
+        route = self.route(exact=exact)
+        # A JPEG decoded at twice the size needed is resized almost as the whole one would be.
+        size = self.size if route.quantised else None if self.precision in ("fp32", "torch") else 2 * self.size
+        return Spec(self.body.fingerprint, route, size, low_resolution)
+
+    def _features(
+        self,
+        pictures: Sequence[Picture],
+        spec: Spec,
+        cache: Path | None,
+        progress: Progress = silent,
+        failures: dict[str, str] | None = None,
+    ) -> Features:
+        def view(name: str, rows: np.ndarray) -> Features:
+            return self._features([pictures[row] for row in rows], replace(spec, view=name), cache)
+
+        width = self.body.width
+        rows = self._fill(pictures, spec, cache, progress, failures).read([p.hash for p in pictures], width)
+        return Features(rows[:, :width], self.text, rows[:, width:] if rows.shape[1] > width else None, view)
+
+    def _fill(
+        self,
+        pictures: Iterable[Picture],
+        spec: Spec,
+        cache: Path | None,
+        progress: Progress,
+        failures: dict[str, str] | None,
+    ) -> VectorCache:
+        store = VectorCache(Path(cache, str(spec)) if cache else None)
+        asked: set[str] = set()
+
+        def new() -> Iterator[Picture]:
+            for picture in pictures:
+                if picture.hash not in asked and picture.hash not in store:
+                    asked.add(picture.hash)
+                    yield picture
+
+        done = 0
+        wanted = list(new()) if isinstance(pictures, Sequence) else new()  # A list gives progress its total at once.
+        try:
+            for hashes, rows in embed_stream(
+                wanted, lambda: load_runtime(self.body, spec.route), spec.decode, failures
+            ):
+                if not np.isfinite(rows).all():
+                    raise C2CError(f"{self.id} gave values that are not numbers. Try again with C2C_PRECISION=fp32.")
+                store.add(hashes, rows)
+                done += len(hashes)
+                progress("embed", done, len(asked))
+        finally:
+            store.flush()
+        if done < len(asked):
+            progress("embed", len(asked), len(asked))
+        return store

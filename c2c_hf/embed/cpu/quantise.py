@@ -1,0 +1,38 @@
+"""Int8 weights with no calibration pictures.
+
+A few channels of a transformer's tokens are far larger than the rest, which is what usually calls for calibration.
+Turning the whole stream by a random rotation (as in QuaRot) spreads them out: after a layer norm every channel is then
+close to a standard normal, and one fixed range fits all. The other products are scaled for each token as they run.
+"""
+
+import numpy as np
+
+from c2c_hf.embed.cpu.weights import READERS, WRITERS, Tower
+from c2c_hf.embed.families import Shape
+
+
+def quantise(weights: Tower, shape: Shape, levels: int) -> Tower:
+    """In place. Each weight becomes integers within `levels` of zero, with a scale for each output."""
+    turn = weights["rotation"] = rotation(shape.width)
+    for index in range(shape.depth):
+        for part in READERS + WRITERS:
+            name = f"{index}.{part}"
+            weight = weights[f"{name}.weight"]
+            if part in READERS:
+                weight = weight @ turn
+            else:
+                weight, weights[f"{name}.bias"] = turn.T @ weight, weights[f"{name}.bias"] @ turn
+            scale = np.maximum(np.abs(weight).max(axis=1, keepdims=True), 1e-12) / levels
+            weights[f"{name}.weight"], weights[f"{name}.scale"] = np.rint(weight / scale).astype(np.int8), scale
+    return weights
+
+
+def rotation(width: int) -> np.ndarray:
+    """A fixed random rotation that leaves (1, ..., 1) in place, so a layer norm gives the same before or after it."""
+    # RandomState's stream is frozen, so every numpy gives this rotation.
+    random = np.random.RandomState(0)
+    bases = []
+    for _ in range(2):
+        basis, triangle = np.linalg.qr(np.column_stack([np.ones(width), random.normal(size=(width, width - 1))]))
+        bases.append(basis * np.sign(np.diag(triangle)))
+    return (bases[0] @ bases[1].T).astype(np.float32)

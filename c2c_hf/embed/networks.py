@@ -1,0 +1,125 @@
+"""Bodies as torch modules: for GPUs, for fine-tuning, and for architectures that only transformers knows."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from PIL import Image
+from safetensors import SafetensorError
+
+from c2c_hf.core.errors import C2CError
+from c2c_hf.embed.body import Body
+from c2c_hf.embed.checkpoint import Checkpoint
+from c2c_hf.embed.families import FOLDED
+from c2c_hf.embed.preprocess import Preprocessing, trim
+from c2c_hf.embed.storage import load_tensors
+
+_PROBE = Image.radial_gradient("L").convert("RGB")
+_CROP_SHARE = 0.875  # The usual share of the shorter side that a processor keeps.
+
+
+def load_network(body: Body, labels: int = 2) -> Any:
+    """The stock classifier with a new last layer, or the bare model where there is no classifier."""
+    body.check_unchanged()
+    return _load(body.folder, labels if body.head else None)[0]
+
+
+def last_layer(network: Any) -> Any:
+    return [module for module in network.modules() if isinstance(module, torch.nn.Linear)][-1]
+
+
+def load_processor(folder: Path, settings: Mapping[str, Any]) -> Callable[[Image.Image], np.ndarray]:
+    if preprocessing := Preprocessing.of(settings):
+        return preprocessing.normalised
+    with _loading(folder):
+        processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+    return lambda image: processor(trim(image), return_tensors="pt")["pixel_values"][0].numpy()
+
+
+def features_of(network: Any, pixels: Any, *, has_head: bool) -> Any:
+    """What the last layer is given, whatever the architecture's pooling."""
+    if not has_head:
+        output = network(pixel_values=pixels)
+        pooled = getattr(output, "pooler_output", None)
+        if pooled is not None:
+            return pooled.flatten(1)
+        tokens = output.last_hidden_state
+        return tokens.mean(1) if tokens.ndim == 3 else tokens.mean((2, 3))
+    seen = []
+    with last_layer(network).register_forward_pre_hook(lambda module, inputs: seen.append(inputs[0])):
+        network(pixel_values=pixels)
+    return seen[0].flatten(1)
+
+
+def convert_with_torch(checkpoint: Checkpoint, folder: Path) -> Body:
+    source = checkpoint.folder
+    with _loading(source):
+        config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
+        has_head = type(config) in transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)  # A layer that the checkpoint lacks must come out the same each time.
+        network, missing = _load(source, 2 if has_head else None)
+    if 2 * len(missing) > len(network.state_dict()):
+        raise C2CError(f"The weights in {source} do not fit its config.json. Download or save the model again.")
+    pixels = torch.tensor(load_processor(source, checkpoint.processor)(_PROBE)[None])
+    try:
+        with torch.inference_mode():
+            width = features_of(network, pixels, has_head=has_head).shape[1]
+    except (TypeError, ValueError, AttributeError, IndexError, RuntimeError) as error:
+        raise C2CError(
+            f"A {config.model_type} model does not turn one picture into one vector. Choose another backbone."
+        ) from error
+    size = round(max(pixels.shape[2:]) / _CROP_SHARE)
+    return write_network(network, folder, checkpoint.processor, has_head=has_head, width=width, size=size)
+
+
+def write_network(network: Any, folder: Path, processor: Mapping[str, Any], *, has_head: bool, **facts: int) -> Body:
+    # Tensors have other names on disk than in memory, and only `save_pretrained` knows them.
+    with tempfile.TemporaryDirectory(dir=folder) as scratch, _loading(folder):
+        network.save_pretrained(scratch)
+        saved = Checkpoint(Path(scratch))
+        tensors = {name: array for shard in saved.shards for name, array in load_tensors(shard).items()}
+        config = {key: value for key, value in saved.config.items() if key != FOLDED}  # Tuning moves that layer too.
+    head = None
+    if has_head:
+        weight = last_layer(network).weight.detach().numpy()
+        found = (name for name, array in tensors.items() if np.array_equal(array, weight, equal_nan=True))
+        head = next(found).removesuffix(".weight")
+        tensors = {name: array for name, array in tensors.items() if name not in (f"{head}.weight", f"{head}.bias")}
+    return Body.write(folder, config, processor, tensors, head=head, **facts)
+
+
+def _load(folder: Path, labels: int | None) -> tuple[Any, list[str]]:
+    auto = transformers.AutoModelForImageClassification if labels else transformers.AutoModel
+    # With no architecture named, DeiT gets its plain classifier and not the one that averages two heads.
+    head = {"num_labels": labels, "ignore_mismatched_sizes": True, "architectures": None} if labels else {}
+    with _loading(folder):
+        network, report = auto.from_pretrained(
+            folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, output_loading_info=True, **head
+        )
+    return network.eval(), list(report["missing_keys"])
+
+
+@contextmanager
+def _loading(folder: Path) -> Iterator[None]:
+    """Without transformers' report that the new head is untrained, and with its errors as one line."""
+    logging = transformers.logging
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    except (ImportError, OSError, ValueError, SafetensorError) as error:
+        cause = str(error).strip().partition("\n")[0][:200]
+        if isinstance(error, ImportError) and "timm" in str(error).lower():
+            raise C2CError("A timm backbone needs an extra: pip install 'c2c-hf[timm]'.") from error
+        raise C2CError(f"transformers cannot use {folder} as an image backbone: {cause}") from error
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

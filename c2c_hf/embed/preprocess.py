@@ -1,0 +1,79 @@
+"""What the stock image processors do to a picture's geometry, in two Pillow calls. Pixels stay bytes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+_CROPPING = {
+    "size": 224,
+    "crop_size": 224,
+    "do_center_crop": True,
+    "image_mean": (0.48145466, 0.4578275, 0.40821073),
+    "image_std": (0.26862954, 0.26130258, 0.27577711),
+}
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "Siglip": {"size": {"height": 224, "width": 224}, "image_mean": (0.5,) * 3, "image_std": (0.5,) * 3},
+    "CLIP": _CROPPING,
+    "Bit": _CROPPING,
+}
+_LONGEST_RATIO = 8
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    resize: int
+    keep_ratio: bool
+    side: int  # Of the square cut from the centre.
+    resample: int
+    mean: tuple[float, ...]  # On the scale of bytes, as is `deviation`.
+    deviation: tuple[float, ...]
+
+    @classmethod
+    def of(cls, processor: Mapping[str, Any]) -> "Preprocessing | None":
+        """None if the processor does anything else."""
+        name = processor.get("image_processor_type") or processor.get("feature_extractor_type") or ""
+        family = name.partition("ImageProcessor")[0].partition("FeatureExtractor")[0]
+        if family not in _DEFAULTS:
+            return None
+        settings = _DEFAULTS[family] | {key: value for key, value in processor.items() if value is not None}
+        size = settings["size"]
+        keep_ratio = family != "Siglip" if isinstance(size, int) else "shortest_edge" in size
+        resize = _side(size)
+        side = _side(settings.get("crop_size", {})) if settings.get("do_center_crop") else not keep_ratio and resize
+        steps = all(settings.get(step, True) for step in ("do_resize", "do_rescale", "do_normalize"))
+        if not (steps and resize and side and side <= resize) or settings.get("do_pad"):
+            return None
+        factor = settings.get("rescale_factor", 1 / 255)
+        mean, deviation = (tuple(np.broadcast_to(settings[key], 3) / factor) for key in ("image_mean", "image_std"))
+        return cls(resize, keep_ratio, side, settings.get("resample", 3), mean, deviation)
+
+    def pixels(self, image: Image.Image) -> np.ndarray:
+        """Height, width, channel."""
+        width = height = self.resize
+        if self.keep_ratio:
+            image = trim(image)
+            width, height = (int(self.resize * length / min(image.size)) for length in image.size)
+        left, top = (width - self.side) // 2, (height - self.side) // 2
+        resized = np.asarray(image.resize((width, height), self.resample))
+        return np.ascontiguousarray(resized[top : top + self.side, left : left + self.side])
+
+    def normalised(self, image: Image.Image) -> np.ndarray:
+        """As torch models take it."""
+        return ((self.pixels(image) - np.float32(self.mean)) / np.float32(self.deviation)).transpose(2, 0, 1)
+
+
+def trim(image: Image.Image) -> Image.Image:
+    """The middle of a thin strip, whose shorter side could not be enlarged without gigabytes."""
+    left, top = (max(0, length - _LONGEST_RATIO * min(image.size)) // 2 for length in image.size)
+    return image.crop((left, top, image.width - left, image.height - top)) if left or top else image
+
+
+def _side(size: int | Mapping[str, int | None]) -> int | None:
+    if isinstance(size, int):
+        return size
+    given = {key: value for key, value in size.items() if value}
+    square = given.keys() in ({"shortest_edge"}, {"height", "width"}) and len(set(given.values())) == 1
+    return max(given.values()) if square else None

@@ -1,0 +1,136 @@
+"""Answering with a saved model of any kind."""
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from c2c_hf.core.errors import C2CError
+from c2c_hf.core.examples import Features
+from c2c_hf.core.gaussian import softmax
+from c2c_hf.core.novelty import Novelty
+from c2c_hf.core.pictures import Picture
+from c2c_hf.core.predictors import Predictor, from_arrays
+from c2c_hf.core.progress import Progress, silent
+from c2c_hf.embed import Backbone
+from c2c_hf.embed.body import Body
+from c2c_hf.embed.checkpoint import locate
+from c2c_hf.embed.storage import load_tensors
+from c2c_hf.model.inputs import Input, expand, to_picture
+from c2c_hf.model.manifest import NOVELTY, PREDICTOR, Manifest
+
+NONE_OF_THESE = "none of these"
+_CHUNK = 128  # Pictures from URLs are held in memory, so they go through this many at a time.
+
+
+@dataclass(frozen=True)
+class Classifier:
+    labels: list[str]
+    backbones: Sequence[Backbone]
+    head: Predictor
+    novelty: Novelty | None = None
+
+    @classmethod
+    def from_pretrained(cls, name: str | Path) -> "Classifier":
+        """From a folder or a Hub id."""
+        folder = locate(name, ("*.json", "*.safetensors"))
+        manifest = Manifest.read(folder)
+        bodies = map(Body.load, manifest.body_folders(folder))
+        backbones = [Backbone(id, body) for id, body in zip(manifest.backbones, bodies, strict=True)]
+        try:
+            novelty = Novelty.from_arrays(load_tensors(folder / NOVELTY)) if manifest.novelty else None
+            return cls(manifest.labels, backbones, from_arrays(load_tensors(folder / PREDICTOR)), novelty)
+        except KeyError as error:
+            raise C2CError(f"The model in {folder} lacks {error}. Download or make it again.") from error
+
+    def features(
+        self,
+        pictures: Sequence[Picture],
+        cache: Path | None = None,
+        *,
+        progress: Progress = silent,
+        failures: dict[str, str] | None = None,
+    ) -> list[Features]:
+        """What the head reads. Never from int8."""
+        return [
+            b.features(pictures, exact=True, cache=cache, progress=progress, failures=failures) for b in self.backbones
+        ]
+
+    def scores(
+        self,
+        pictures: Sequence[Picture],
+        cache: Path | None = None,
+        *,
+        progress: Progress = silent,
+        failures: dict[str, str] | None = None,
+    ) -> np.ndarray:
+        """Probabilities, [pictures, labels]. With `failures`, an unreadable picture is noted there and scores zeros."""
+        return self._answer(pictures, cache, progress, failures)[0]
+
+    def predict(
+        self,
+        images: Input | Iterable[Input],
+        *,
+        top: int = 1,
+        none_of_these: bool = False,
+        allow_private_hosts: bool = False,
+        progress: Progress = silent,
+    ) -> list[dict[str, Any]]:
+        """A row for each picture among files, folders, URLs and PIL images. One that cannot be read has an "error"."""
+        if top < 1:
+            raise C2CError(f"top is how many labels to give: 1 or more, not {top}.")
+        if none_of_these and self.novelty is None:
+            raise C2CError(f'This model cannot answer "{NONE_OF_THESE}". Learn it with a head other than finetune.')
+
+        def load(image: Input) -> Picture | str:
+            try:
+                return to_picture(image, allow_private_hosts=allow_private_hosts)
+            except C2CError as error:
+                return getattr(error, "reason", str(error))
+
+        named, rows = list(expand(images)), []
+        with ThreadPoolExecutor(4) as pool:
+            for first in range(0, len(named), _CHUNK):
+                names, chunk = zip(*named[first : first + _CHUNK], strict=True)
+
+                def report(stage: str, done: int, total: int, first: int = first) -> None:
+                    progress("predict", first + done, len(named))
+
+                answers = self._predict(list(pool.map(load, chunk)), top, none_of_these, report)
+                rows += [{"image": name, **answer} for name, answer in zip(names, answers, strict=True)]
+                progress("predict", len(rows), len(named))
+        return rows
+
+    def _predict(
+        self, loaded: Sequence[Picture | str], top: int, none_of_these: bool, progress: Progress
+    ) -> list[dict[str, Any]]:
+        failures: dict[str, str] = {}
+        pictures = [item for item in loaded if isinstance(item, Picture)]
+        scores, features = self._answer(pictures, None, progress, failures)
+        answers = {hash: _failed(reason) for hash, reason in failures.items()}
+        readable = np.flatnonzero(scores.any(axis=1))
+        unknown = np.zeros(len(readable), bool)
+        if none_of_these and self.novelty and len(readable):
+            unknown = self.novelty.is_unknown([part.take(readable) for part in features])
+        for row, is_unknown in zip(readable, unknown, strict=True):
+            order = np.argsort(-scores[row], kind="stable")[:top]
+            best = [{"label": self.labels[index], "score": float(scores[row, index])} for index in order]
+            answers[pictures[row].hash] = {**best[0], **({"label": NONE_OF_THESE} if is_unknown else {}), "top": best}
+        return [answers[item.hash] if isinstance(item, Picture) else _failed(item) for item in loaded]
+
+    def _answer(
+        self, pictures: Sequence[Picture], cache: Path | None, progress: Progress, failures: dict[str, str] | None
+    ) -> tuple[np.ndarray, list[Features]]:
+        features = self.features(pictures, cache, progress=progress, failures=failures)
+        readable = np.flatnonzero([picture.hash not in (failures or ()) for picture in pictures])
+        scores = np.zeros((len(pictures), len(self.labels)), np.float32)
+        if len(readable):
+            scores[readable] = softmax(self.head.logits([part.take(readable) for part in features]))
+        return scores, features
+
+
+def _failed(reason: str) -> dict[str, Any]:
+    return {"label": None, "score": None, "error": reason}

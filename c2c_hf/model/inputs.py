@@ -1,0 +1,57 @@
+"""Whatever a user hands to `predict`, as pictures with names."""
+
+import io
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from PIL import Image
+
+from c2c_hf.core.errors import C2CError
+from c2c_hf.core.pictures import Picture, UnreadablePicture, picture_files
+
+Input = str | os.PathLike[str] | bytes | Image.Image | Picture
+
+
+def expand(images: Input | Iterable[Input]) -> Iterator[tuple[str, Input]]:
+    """A name for each picture, with folders opened. An empty folder stays, to be reported."""
+    for index, image in enumerate(
+        [images] if isinstance(images, str | bytes) or not isinstance(images, Iterable) else images
+    ):
+        if isinstance(image, str | os.PathLike):
+            inside = picture_files(Path(image)) if os.path.isdir(image) else []  # noqa: PTH112  # False for a long URL.
+            yield from [(str(path), path) for path in inside] or [(os.fspath(image), image)]
+        else:
+            yield getattr(image, "filename", "") or f"image {index}", image
+
+
+def to_picture(image: Input, *, allow_private_hosts: bool) -> Picture:
+    if isinstance(image, Picture):
+        return image
+    if isinstance(image, Image.Image):
+        return Picture.of(_encoded(image))
+    if isinstance(image, str) and image.lower().startswith(("http://", "https://")):
+        from c2c_hf.download import fetch_bytes
+
+        return Picture.of(fetch_bytes(image, allow_private_hosts))
+    if not isinstance(image, str | bytes | os.PathLike):
+        raise C2CError(f"Give a path, a URL, bytes or a PIL image, not {type(image).__name__}.")
+    if not isinstance(image, bytes) and image and os.path.isdir(image):  # noqa: PTH112
+        raise UnreadablePicture("the folder has no pictures")
+    return Picture.of(image)
+
+
+def _encoded(image: Image.Image) -> bytes:
+    """So that orientation, transparency and depth are treated as they are in a file."""
+    output = io.BytesIO()
+    try:
+        if image.mode in ("CMYK", "F", "I"):
+            image.save(output, "TIFF", compression="raw")
+        else:
+            plain = (
+                image if image.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B") else image.convert("RGB")
+            )
+            plain.save(output, "PNG", compress_level=0, exif=image.getexif())
+    except (OSError, ValueError) as error:
+        raise UnreadablePicture(f"damaged picture ({error})") from error
+    return output.getvalue()
