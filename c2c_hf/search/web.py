@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import re
 import threading
 import time
@@ -11,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from c2c_hf import __version__
+from c2c_hf.core.identity import user_agent
 from c2c_hf.search.records import EngineBusy, EngineDown, EngineError, EngineSilent
 
 if TYPE_CHECKING:
@@ -115,14 +114,8 @@ class Web:
                 self._client.headers.clear()
             elif self._client is None:
                 logging.getLogger("httpx").addFilter(_hide_query)
-                agent = f"c2c-hf/{__version__}" + (f" ({contact()})" if contact() else "")
-                self._client = httpx.Client(timeout=TIMEOUT, headers={"User-Agent": agent})
+                self._client = httpx.Client(timeout=TIMEOUT, headers={"User-Agent": user_agent()})
             return self._client
-
-
-def contact() -> str:
-    """How an engine's operator can reach the user, if the user has said; fit for a header."""
-    return re.sub(r"[^ -~]|[()]", "", os.environ.get("C2C_CONTACT", "")).strip()
 
 
 def _hide_query(record: logging.LogRecord) -> bool:

@@ -3,6 +3,7 @@
 import gzip
 import itertools
 import json
+import threading
 
 import pytest
 
@@ -92,6 +93,29 @@ def test_both_transports_use_the_proxy(name, start, search, monkeypatch):
     assert proxy.requests[0].target.startswith(engine.url) and not engine.requests
 
 
+@pytest.mark.parametrize("name", ["bing", "searxng"])
+def test_both_transports_give_up_on_a_reply_that_stalls(name, start, search, monkeypatch):
+    monkeypatch.setattr(web, "TIMEOUT", 0.2)
+    done = threading.Event()
+
+    def stalling():
+        yield b" "
+        done.wait(30)
+
+    start(name, lambda request: Reply(stalling()))
+    _, searcher = search([name])
+    done.set()
+    assert "did not answer within 0.2 seconds" in searcher.failures[0]
+
+
+@pytest.mark.parametrize("name", ["bing", "searxng"])
+def test_both_transports_name_an_engine_that_is_not_there(name, start, search):
+    server = start(name, {})
+    server.shutdown()
+    server.server_close()
+    assert "could not be reached" in search([name])[1].failures[0]
+
+
 def test_openverse_goes_past_an_empty_page_and_stops_at_its_depth(start, search):
     def answer(request):
         number = int(request.query["page"])
@@ -106,7 +130,7 @@ def test_commons_takes_a_name_as_words_and_names_the_contact(start, search, monk
     server = start("commons", FAKES["commons"].handler(links(1)))
     search(["commons"], 'insource:"x" -ray')
     assert server.requests[0].query["gsrsearch"].split() == ["filetype:bitmap", "insource", "x", "ray"]
-    assert server.requests[0].headers["User-Agent"].endswith(" (me@example.org)")
+    assert server.requests[0].headers["User-Agent"].count("me@example.org") == 1
 
 
 def test_inaturalist_prefers_the_exact_taxon_and_checks_each_photo(start, search):

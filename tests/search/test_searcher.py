@@ -1,3 +1,5 @@
+import io
+import random
 import subprocess
 import sys
 import threading
@@ -7,15 +9,24 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from c2c_hf.core.errors import C2CError
+from c2c_hf.download import Downloader
+from c2c_hf.gather import Wanted, gather
 from c2c_hf.search import Query, Searcher, engine_status, notices, resolve_engines, try_engine, web
 from tests.search.fakes import FAKES, links, searxng
-from tests.support.server import Reply
+from tests.support.server import Reply, serve
 
 
 def endless(request):
     return searxng(links(10, f"{request.query['q']}-{request.query['pageno']}"))
+
+
+def noise(seed):
+    file = io.BytesIO()
+    Image.frombytes("RGB", (96, 96), random.Random(seed).randbytes(96 * 96 * 3)).save(file, "PNG")
+    return file.getvalue()
 
 
 def many_classes(engines, count=12):
@@ -47,6 +58,16 @@ def test_pages_are_fetched_only_when_needed(start, search):
     for limit, requests in ((10, 1), (11, 2), (25, 3)):
         assert len(search(["searxng"], limit=limit)[0]) == limit
         assert len(server.requests) == requests
+
+
+def test_999_pages_of_the_same_three_hits_give_three_pictures(start, tmp_path):
+    with serve({f"/{number}.png": noise(number) for number in range(3)}) as host:
+        urls = [f"{host.url}/{number}.png" for number in range(3)]
+        engine = start("flickr", FAKES["flickr"].handler(urls, urls))
+        with Searcher(["flickr"], None) as searcher, Downloader(tmp_path, allow_private_hosts=True) as downloader:
+            (found,) = gather([Wanted([Query("fox", "fox")], 50)], searcher, downloader)
+    assert len({outcome.picture for _, outcome in found if outcome.status == "ok"}) == 3
+    assert len(engine.requests) == 2
 
 
 def test_top_k_holds_for_each_query_and_suffixes_take_turns(start, search):

@@ -4,9 +4,9 @@ import html
 import re
 from typing import Any
 
+from c2c_hf.core.identity import contact
 from c2c_hf.search.engines.base import NO_SAFE_SEARCH, WebEngine
 from c2c_hf.search.records import EngineError, Hit, Page, Query
-from c2c_hf.search.web import contact
 
 _WIDTH = 500  # Thumbnails come in a few fixed widths only. Originals can be tens of megabytes.
 
