@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from c2c_hf.core.errors import C2CError
+from c2c_hf.core.names import class_key
 from c2c_hf.core.pictures import Picture, UnreadablePicture, picture_files
 from c2c_hf.core.tables import read_table
 
@@ -42,12 +43,13 @@ def read_labelled(
         columns: Columns = {}
         roots = [path]
     else:
-        columns, features, roots = _table(path) if path.is_file() else _dataset(source, split)
         wanted = (label_column,) if label_column else _LABEL_COLUMNS
+        columns, features, roots = _table(path, wanted) if path.is_file() else _dataset(source, split)
         label_column = _column(columns, wanted, source, "label column")
         cells = columns.pop(_column(columns, _PICTURE_COLUMNS, source, "column of pictures"))
         for name, feature in features.items():
-            if name in columns and isinstance(feature, dict) and "names" in feature:
+            renamed = name == label_column and label_names is not None
+            if name in columns and isinstance(feature, dict) and "names" in feature and not renamed:
                 known = dict(enumerate(feature["names"]))
                 columns[name] = [known.get(value) for value in columns[name]]
         labels = columns.pop(label_column)
@@ -74,19 +76,22 @@ def _class_folders(folder: Path) -> tuple[list[Any], list[Any]]:
     return [name for name, _ in files], [file for _, file in files]
 
 
-def _table(path: Path) -> tuple[Columns, dict[str, Any], list[Path]]:
+def _table(path: Path, label_columns: Sequence[str]) -> tuple[Columns, dict[str, Any], list[Path]]:
     roots = [path.parent, Path(path.resolve().anchor)]  # The user's own table may name any of their files.
     if path.suffix.lower() != ".parquet":
-        rows = read_table(path)
+        label, *others = (class_key(name).replace(" ", "_") for name in label_columns)
+        rows = read_table(path, [label], {label: others})
         return {name: [row.get(name) or None for row in rows] for name in (rows[0] if rows else ())}, {}, roots
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
         with pq.ParquetFile(path) as file:
-            return *_columns_of(file.read()), roots
+            table = file.read()
     except (pa.ArrowException, OSError) as error:
         raise C2CError(f"{path} is not a readable parquet file: {error}") from error
+    described = json.loads((table.schema.metadata or {}).get(b"huggingface", b"{}"))
+    return table.to_pydict(), described.get("info", {}).get("features", {}), roots
 
 
 def _dataset(source: str | Path, split: str | None) -> tuple[Columns, dict[str, Any], list[Path]]:
@@ -112,16 +117,11 @@ def _dataset(source: str | Path, split: str | None) -> tuple[Columns, dict[str, 
     return splits[chosen].data.table.to_pydict(), splits[chosen].features.to_dict(), roots
 
 
-def _columns_of(table: Any) -> tuple[Columns, dict[str, Any]]:
-    described = json.loads((table.schema.metadata or {}).get(b"huggingface", b"{}"))
-    return table.to_pydict(), described.get("info", {}).get("features", {})
-
-
 def _column(columns: Iterable[str], wanted: Sequence[str], source: str | Path, role: str) -> str:
-    spelled = {name.casefold(): name for name in columns}
+    spelled = {class_key(name): name for name in columns}
     for name in wanted:
-        if name.casefold() in spelled:
-            return spelled[name.casefold()]
+        if class_key(name) in spelled:
+            return spelled[class_key(name)]
     raise C2CError(f"{source} has no {role} ({' or '.join(wanted)}). It has: {', '.join(columns) or 'no rows'}.")
 
 
@@ -129,9 +129,11 @@ def _named(labels: list[Any], label_names: Sequence[str] | None, source: str | P
     """A row with no label gets ""."""
     texts = ["" if label is None else str(label).strip() for label in labels]
     if label_names is not None:
-        known = {str(number): name for number, name in enumerate(label_names)} | {"": ""}
+        known = {str(number): name for number, name in enumerate(label_names)} | {"": "", "-1": ""}
         if unknown := [text for text in texts if text not in known]:
-            raise C2CError(f"{source} has the label '{unknown[0]}', but the label names cover 0 to {len(known) - 2}.")
+            raise C2CError(
+                f"{source} has the label '{unknown[0]}', but the label names cover 0 to {len(label_names) - 1}."
+            )
         return [known[text] for text in texts]
     if any(label is not None and not isinstance(label, str) for label in labels):
         raise C2CError(
@@ -159,7 +161,7 @@ def _pictures(
                 raise UnreadablePicture("the link gave no picture")
             found[row] = fetched[str(cell)] if cell in links else _readable(cell, roots)
         except UnreadablePicture as error:
-            unreadable.append(f"{cell if isinstance(cell, str | Path) else f'row {row + 1}'}: {error}")
+            unreadable.append(f"{cell if isinstance(cell, str | Path) else f'row {row + 1}'}: {error.reason}")
     return found, unreadable
 
 
