@@ -117,9 +117,9 @@ def fetch_hits(hits: Sequence[Hit], downloader: Downloader) -> Generator[Outcome
 
 def copy_file(path: str, store: PictureStore) -> Outcome:
     try:
-        return Outcome(path, "ok", picture=store.add(Picture.of(Path(path)).read()).hash)
+        return Outcome(path, "ok", picture=store.add(Path(path)).hash)
     except UnreadablePicture as error:
-        return Outcome(path, "unreadable", str(error))
+        return Outcome(path, "unreadable", error.reason)
 
 
 def _hits(want: Wanted, searcher: Searcher) -> Iterator[Hit]:

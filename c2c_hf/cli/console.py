@@ -7,15 +7,18 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from c2c_hf.core.errors import C2CError
 from c2c_hf.core.progress import Progress
 
 if TYPE_CHECKING:
     from c2c_hf.project import Project
+    from c2c_hf.report.summary import Report
 
 DEFAULT_PROJECT = Path("c2c-project")
 ProjectOption = Annotated[Path, typer.Option("--project", metavar="DIR", help="The project folder.")]
@@ -63,6 +66,50 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     Console(width=None if sys.stdout.isatty() else 10_000).print(table)
 
 
+def say_report(report: "Report", as_json: bool) -> None:
+    """Raises if part of the job was not done."""
+    warn(warning for warning in report.warnings if warning not in report.failures)
+    if as_json:
+        say_json(asdict(report))
+    elif report.classes:
+        rows = [
+            (
+                name,
+                each["found"],
+                each["downloaded"],
+                each["kept"],
+                ", ".join(f"{n} {why}" for why, n in each["dropped"].items()),
+            )
+            for name, each in report.classes.items()
+        ]
+        say_table(["class", "found", "downloaded", "kept", "dropped"], rows)
+        pairs = [f"{' / '.join(pair['classes'])} ({pair['share']:.0%})" for pair in report.confused]
+        say(f"\nMost easily confused, on held-out web pictures: {', '.join(pairs) or 'none'}")
+        say(f"Contact sheet: {report.contact_sheet}\nModel: {report.model}")
+    if report.failures:
+        raise C2CError(" ".join(report.failures))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def key_values(texts: Iterable[str], option: str) -> dict[str, Any]:
+    """KEY=VALUE, where the value is YAML."""
+    import yaml
+
+    values = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        try:
+            if not equals:
+                raise ValueError
+            values[key.strip().replace("-", "_")] = yaml.safe_load(value)
+        except (yaml.YAMLError, ValueError):
+            raise C2CError(f"Cannot read {option} {text}; write KEY=VALUE, such as epochs=20.") from None
+    return values
+
+
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
     """A bar for each stage on a terminal; elsewhere, a line now and then."""
@@ -88,7 +135,9 @@ def progress_bars() -> Iterator[Progress]:
 
     columns = [bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.MofNCompleteColumn()]
     tasks: dict[str, bars.TaskID] = {}
-    with bars.Progress(*columns, bars.TimeRemainingColumn(), console=Console(stderr=True), refresh_per_second=4) as live:
+    with bars.Progress(
+        *columns, bars.TimeRemainingColumn(), console=Console(stderr=True), refresh_per_second=4
+    ) as live:
 
         def draw(stage: str, done: int, total: int, /) -> None:
             with lock:

@@ -90,7 +90,9 @@ class PictureStore:
         self.folder = Path(folder)
         self.size = size
 
-    def add(self, data: bytes) -> Picture:
+    def add(self, source: Path | bytes) -> Picture:
+        with _reading(source):
+            data = source.read_bytes() if isinstance(source, Path) else source
         hash = Picture.of(data).hash
         return self.get(hash) if self.has(hash) else self.put(hash, shrink(data, self.size))
 

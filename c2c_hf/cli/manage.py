@@ -1,0 +1,128 @@
+"""Commands that look after a project's classes, pictures and engines."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from c2c_hf.cli import console
+from c2c_hf.cli.console import DEFAULT_PROJECT, JsonOption, PrivateHostsOption, ProjectOption
+from c2c_hf.core.errors import C2CError
+
+
+def classes(project: ProjectOption = DEFAULT_PROJECT, json: JsonOption = False) -> None:
+    """List the classes."""
+    with console.opened(project) as opened:
+        listed = opened.record()["classes"]
+    if json:
+        return console.say_json({"classes": listed})
+    rows = ((name, each["kept"], "; ".join(each["queries"])) for name, each in listed.items())
+    console.say_table(["class", "kept", "searched as"], rows)
+
+
+def rename(old: str, new: str, project: ProjectOption = DEFAULT_PROJECT, json: JsonOption = False) -> None:
+    """Give a class another name. It keeps its pictures."""
+    with console.opened(project) as opened:
+        report = opened.rename(old, new)
+    console.say_report(report, json)
+
+
+def remove(names: list[str], project: ProjectOption = DEFAULT_PROJECT, json: JsonOption = False) -> None:
+    """Forget classes and their pictures."""
+    with console.opened(project) as opened:
+        report = opened.remove(names)
+    console.say_report(report, json)
+
+
+def decide(
+    action: Annotated[str, typer.Argument(help="keep, drop, move or undo.")],
+    name: Annotated[str, typer.Argument(metavar="CLASS", help="The class that the pictures are in.")],
+    pictures: Annotated[list[str], typer.Argument(help="Their links, paths or hashes.")],
+    to: Annotated[str | None, typer.Option(metavar="CLASS", help="Where to move them.")] = None,
+    project: ProjectOption = DEFAULT_PROJECT,
+    json: JsonOption = False,
+) -> None:
+    """Overrule the cleaner on some pictures, and retrain."""
+    with console.opened(project) as opened:
+        opened.decide(name, pictures, action, to=to)
+        report = opened.retrain()
+    console.say_report(report, json)
+
+
+def retrain(project: ProjectOption = DEFAULT_PROJECT, json: JsonOption = False) -> None:
+    """Bring the model up to date with the project, with no search."""
+    with console.opened(project) as opened:
+        report = opened.retrain()
+    console.say_report(report, json)
+
+
+def adapt(
+    folder: Annotated[
+        str | None, typer.Argument(help="Unlabelled pictures like those that the model will see.")
+    ] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Go back to the unadapted model.")] = False,
+    project: ProjectOption = DEFAULT_PROJECT,
+    json: JsonOption = False,
+) -> None:
+    """Refine the model with your own unlabelled pictures."""
+    if undo == (folder is not None):
+        raise C2CError("Give either a folder of pictures or --undo.")
+    with console.opened(project) as opened:
+        report = opened.adapt(folder)
+    console.say_report(report, json)
+
+
+def refresh(
+    allow_private_hosts: PrivateHostsOption = False, project: ProjectOption = DEFAULT_PROJECT, json: JsonOption = False
+) -> None:
+    """Check the links again, and forget pictures that their owners withdrew."""
+    with console.opened(project) as opened:
+        result = opened.refresh(allow_private_hosts=allow_private_hosts)
+    console.warn(result["warnings"])
+    if json:
+        console.say_json(result)
+    else:
+        console.say(f"Checked {console.counted(result['checked'], 'link')}: {result['withdrawn']:,} withdrawn.")
+        if result["withdrawn"]:
+            console.say("They have left the project and its model. Export or push again to update what you shared.")
+    if result["unchecked"]:
+        raise C2CError(f"{console.counted(result['unchecked'], 'link')} could not be checked, and stayed.")
+
+
+def engines(
+    specs: Annotated[list[str] | None, typer.Argument(help="With --try, only these.")] = None,
+    try_them: Annotated[bool, typer.Option("--try", help="Send one query to each engine that is ready.")] = False,
+    json: JsonOption = False,
+) -> None:
+    """List the search engines, and what each needs."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from c2c_hf.search import engine_status, try_engine
+
+    statuses = engine_status()
+    if try_them:
+        with ThreadPoolExecutor() as pool:
+            trials = list(pool.map(try_engine, specs or [each.name for each in statuses if each.ready]))
+        if json:
+            console.say_json([asdict(trial) for trial in trials])
+        else:
+            console.say_table(["engine", "works", "answer"], ((t.name, _yes(t.ok), t.message) for t in trials))
+        if failed := [trial.name for trial in trials if not trial.ok]:
+            raise C2CError(
+                f"No pictures came from {', '.join(failed)}; leave an engine out by naming others with --engine."
+            )
+    elif json:
+        console.say_json([asdict(each) for each in statuses])
+    else:
+        console.say_table(
+            ["engine", "ready", "default", "safe search", "filters", "needs"],
+            (
+                (s.name, _yes(s.ready), _yes(s.default), _yes(s.safe_search), ", ".join(s.filters), s.needs)
+                for s in statuses
+            ),
+        )
+        console.say("\n" + "\n".join(f"{each.name}: {each.note}" for each in statuses if each.note))
+
+
+def _yes(flag: bool) -> str:
+    return "yes" if flag else "no"

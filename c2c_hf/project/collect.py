@@ -1,0 +1,145 @@
+"""Brings pictures into the project: from searches, embedding them as they arrive, and from the user's folder."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import asdict
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import TypeVar
+
+from c2c_hf.core.errors import C2CError
+from c2c_hf.core.labelled import read_labelled
+from c2c_hf.core.names import class_key
+from c2c_hf.core.pictures import Picture, PictureStore
+from c2c_hf.core.progress import Progress
+from c2c_hf.download import Outcome
+from c2c_hf.embed import Backbone
+from c2c_hf.gather import Found, Wanted
+from c2c_hf.project.folder import Folder
+from c2c_hf.project.plan import Task
+from c2c_hf.project.rows import licensed
+from c2c_hf.project.state import LABELLED, Row, State
+from c2c_hf.search import Hit
+
+T = TypeVar("T")
+Arrived = Callable[[Picture], None]
+
+
+def still_wanted(state: State, tasks: Sequence[Task], folder: Folder) -> list[Wanted]:
+    """What each search lacks. A link that gave a picture is never asked for again."""
+    hashes = {row["url"]: row["hash"] for row in state.pictures if row["hash"]}
+    usable: dict[int, list[Row]] = defaultdict(list)
+    for hit in state.hits:
+        if hit["url"] in hashes and hit["engine"] != LABELLED and licensed(hit, state.settings.licence):
+            usable[hit["class_id"]].append(hit)
+
+    def wanted(task: Task) -> Wanted:
+        hits = usable[task.category.id]
+        urls = {hit["url"] for hit in hits}
+        first_seen = {hashes[hit["url"]]: hit["step"] for hit in reversed(hits)}
+        have = sum(step == task.search.step for step in first_seen.values())
+        return Wanted(
+            task.queries(state.settings.licence),
+            max(state.settings.per_class - have, 0),
+            first_seen.keys(),
+            lambda hit: hit.url in urls or (hit.local and folder.owns(Path(hit.url))),
+        )
+
+    return [wanted(task) for task in tasks]
+
+
+def record(state: State, found: Iterable[tuple[int, int, Found]]) -> None:
+    """Add (class id, step, (hit, outcome)). A link tried again replaces its earlier row."""
+    hits = {(row["class_id"], row["url"], row["engine"] == LABELLED): row for row in state.hits}
+    outcomes = []
+    for class_id, step, (hit, outcome) in found:
+        hits[class_id, hit.url, hit.engine == LABELLED] = {"class_id": class_id, "step": step} | asdict(hit)
+        outcomes.append(outcome)
+    state.hits = list(hits.values())
+    record_outcomes(state, outcomes)
+
+
+def record_outcomes(state: State, outcomes: Iterable[Outcome]) -> None:
+    pictures = {row["url"]: row for row in state.pictures}
+    for outcome in outcomes:
+        # A link refused or unreachable today keeps the picture that it gave before.
+        if outcome.status in ("refused", "passing") and pictures.get(outcome.url, {}).get("hash"):
+            continue
+        pictures[outcome.url] = {
+            "url": outcome.url,
+            "hash": outcome.picture,
+            "status": outcome.status,
+            "detail": outcome.reason or "",
+            "from_thumbnail": outcome.from_thumbnail,
+        }
+    urls = {row["url"] for row in state.hits}
+    state.pictures = [row for url, row in pictures.items() if url in urls]
+
+
+def take_labelled(state: State, folder: Folder, store: PictureStore, *, just_named: bool) -> list[str]:
+    """Make the project's labelled pictures those now in the user's folder. Returns warnings."""
+    source = state.settings.labelled
+    if source and not just_named and not Path(source).exists():
+        return [f"{source} is gone; the project's copies of your labelled pictures were used."]
+    state.hits = [row for row in state.hits if row["engine"] != LABELLED]
+    if not source:
+        record_outcomes(state, [])
+        return []
+    labelled, known = read_labelled(source), state.by_key()
+    found, unknown = [], set()
+    for rank, (picture, name) in enumerate(zip(labelled.pictures, labelled.names, strict=True), 1):
+        path = picture.source if isinstance(picture.source, Path) else None
+        if path and folder.owns(path):
+            continue
+        if (category := known.get(class_key(name))) is None:
+            unknown.add(name)
+            continue
+        url = str(path or f"{source}#{rank}")
+        outcome = Outcome(url, "ok", picture=store.add(picture.source).hash)
+        step = category.searches[0].step if category.searches else 1
+        found.append((category.id, step, (Hit(url, LABELLED, rank, local=True), outcome)))
+    if just_named and not found:
+        raise C2CError(f"No folder in {source} bears the name of a class; it has {listed(sorted(unknown))}.")
+    record(state, found)
+    unused = [f"Labelled pictures of {listed(sorted(unknown))} were not used; learn those classes to add them."]
+    return [f"Skipped {line}" for line in labelled.unreadable] + (unused if unknown else [])
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def while_embedding(
+    work: Callable[[Arrived, Progress], T], backbone: Backbone, folder: Folder, progress: Progress
+) -> T:
+    """Run `work` on a thread, and embed here what it brings: the processor need not wait for the network."""
+    arrivals: SimpleQueue[Picture | None] = SimpleQueue()
+    stop = threading.Event()
+
+    def report(stage: str, done: int, total: int, /) -> None:
+        if stop.is_set():
+            raise CancelledError
+        progress(stage, done, total)
+
+    def stream() -> Iterator[Picture]:
+        while True:
+            try:
+                picture = arrivals.get(timeout=0.5)  # On Windows, Ctrl-C does not break an endless wait.
+            except Empty:
+                continue
+            if future.done():
+                future.result()  # A failure need not wait for the backlog.
+            if picture is None:
+                return
+            yield picture
+
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(work, arrivals.put, report)
+        future.add_done_callback(lambda _: arrivals.put(None))
+        try:
+            backbone.warm(stream(), cache=folder.features, progress=progress)
+        finally:
+            stop.set()
+        return future.result()
