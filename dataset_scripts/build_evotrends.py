@@ -8,8 +8,6 @@ from typing import Annotated, Any
 
 import numpy as np
 import typer
-from c2c_hf.download import Downloader, known_outcomes
-from c2c_hf.embed import Backbone
 
 from c2c_hf.clean import CLEANERS
 from c2c_hf.cli import console
@@ -17,6 +15,8 @@ from c2c_hf.core.errors import C2CError
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.progress import Progress
 from c2c_hf.core.tuning import Tuning
+from c2c_hf.download import Downloader, known_outcomes
+from c2c_hf.embed import Backbone
 from c2c_hf.gather import Wanted, gather
 from c2c_hf.publish import benchmark
 from c2c_hf.publish.dataset import write_dataset

@@ -11,11 +11,11 @@ import jinja2
 import yaml
 
 from c2c_hf import __version__
-from c2c_hf.publish.privacy import Links, Record, Row, engine_name, hub_id, public_links, public_settings
+from c2c_hf.publish.privacy import Links, Record, Row, hub_id, public_links, public_settings
 from c2c_hf.publish.resources import resource
+from c2c_hf.search.status import notices
 
 TAGS = ["c2c-hf", "webly-supervised", "arxiv:2311.11293"]
-NO_SAFE_SEARCH = ("commons", "inaturalist")
 
 
 class Markdown(str):
@@ -76,7 +76,7 @@ def source_facts(links: Sequence[Row], engines: Iterable[str | None] = ()) -> di
         "links": len(links),
         "engines": counts.most_common(),
         "licences": Counter(link["licence"] or "not stated" for link in links).most_common(),
-        "unsafe": sorted({*counts, *map(engine_name, engines)}.intersection(NO_SAFE_SEARCH)),
+        "notices": notices([*counts, *filter(None, engines)]),
     }
 
 

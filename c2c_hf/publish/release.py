@@ -6,18 +6,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from c2c_hf.core.errors import C2CError
+from c2c_hf.core.files import read_json
+from c2c_hf.model.manifest import MANIFEST
 from c2c_hf.publish.cards import model_card
 from c2c_hf.publish.dataset import LINKS, dataset_files, link_warnings
-from c2c_hf.publish.files import Files, files_in
+from c2c_hf.publish.files import Files, files_in, json_file
 from c2c_hf.publish.hub import PlanNeeded, Repository, check_name
-from c2c_hf.publish.privacy import Record, Row, public_links
-from c2c_hf.publish.redact import local_places, redacted
+from c2c_hf.publish.privacy import Record, Row, hub_id, public_links
+from c2c_hf.publish.redact import HIDDEN, local_places, redacted
 from c2c_hf.publish.space import space_files
 
 SAMPLE = 280  # The authors looked over "a few hundred".
 
 # What a later push may delete. The owner's other files stay.
-REPLACES = {"model": ["*.safetensors", "*config.json"], "dataset": [f"{LINKS}/*.parquet"], "space": ["c2c_hf/*"]}
+REPLACES = {
+    "model": ["*.safetensors", "*config.json", "*.index.json"],
+    "dataset": [f"{LINKS}/*.parquet"],
+    "space": ["c2c_hf/*"],
+}
 
 
 @dataclass
@@ -36,8 +42,7 @@ def plan_push(
     check_name(repo)
     _refuse_private_features(record, rows)
     links = public_links(rows)
-    weights = {name: file for name, file in files_in(model).items() if name.endswith((".safetensors", ".json"))}
-    plan = Pushed({"model": redacted(weights, local_places(record["settings"]))}, link_warnings(links))
+    plan = Pushed({"model": _model_files(model, record)}, link_warnings(links))
     plan.files["model"]["README.md"] = model_card(record, rows, repo, space=space).encode()
     if links.rows:
         plan.files["dataset"] = dataset_files(record, rows, repo, space=space)
@@ -75,6 +80,14 @@ def sample_links(rows: Sequence[Row]) -> list[Row]:
     """A fresh random sample of what would be published, in the order of the classes."""
     links = public_links(rows).rows
     return [links[index] for index in sorted(random.sample(range(len(links)), min(SAMPLE, len(links))))]
+
+
+def _model_files(model: Path, record: Record) -> Files:
+    files: Files = {name: file for name, file in files_in(model).items() if name.endswith((".safetensors", ".json"))}
+    # The manifest names a local backbone by its folder, and a config may remember where it was loaded from.
+    backbones = [hub_id(name) or HIDDEN for name in record["settings"]["backbone"]]
+    files[MANIFEST] = json_file(read_json(model / MANIFEST) | {"backbones": backbones})
+    return redacted(files, local_places(record["settings"]))
 
 
 def _refuse_private_features(record: Record, rows: Sequence[Row]) -> None:

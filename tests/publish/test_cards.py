@@ -74,7 +74,7 @@ def test_counts_come_from_the_run():
 @pytest.mark.parametrize(("engine", "warned"), [("commons", True), ("inaturalist", True), ("bing", False)])
 def test_engines_with_no_safe_search_are_named(engine, warned):
     rows = [row("a", 0, engine=engine), row("b", 0)]
-    assert (f"**No safe search** exists on {engine}" in model_card(record_of(rows), rows)) == warned
+    assert (f"{engine} has no safe search" in model_card(record_of(rows), rows)) == warned
 
 
 def test_a_card_stays_small_with_ten_thousand_classes():

@@ -19,7 +19,7 @@ ROWS = rows_of("a", "b")
 def model(tmp_path):
     folder = tmp_path / "model"
     folder.mkdir()
-    for name in ("config.json", "model.safetensors", "notes.txt", "README.md"):
+    for name in ("c2c.json", "model.safetensors", "notes.txt", "README.md"):
         (folder / name).write_text("{}")
     return folder
 
@@ -28,7 +28,7 @@ def test_three_private_repositories_go_up(hub, model):
     pushed = push(REPO, model, record_of(ROWS), ROWS)
     assert {key: repo.private for key, repo in hub.repos.items()} == {(kind, REPO): True for kind in pushed.urls}
     assert list(pushed.urls) == ["model", "dataset", "space"]
-    assert set(hub.repos["model", REPO].files) == {"config.json", "model.safetensors", "README.md"}
+    assert set(hub.repos["model", REPO].files) == {"c2c.json", "model.safetensors", "README.md"}
     assert list(load_dataset(REPO, split="train")["url"]) == [each["url"] for each in ROWS]
     space = hub.repos["space", REPO].files
     card = SpaceCard(space["README.md"].decode()).data

@@ -1,0 +1,84 @@
+"""`c2c export`, `c2c push` and `c2c rebuild`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from c2c_hf.cli import console
+from c2c_hf.cli.console import DEFAULT_PROJECT, JsonOption, PrivateHostsOption, ProjectOption
+from c2c_hf.core.errors import C2CError
+
+
+def export(
+    folder: Annotated[Path, typer.Argument(help="A new folder, or an earlier export.")],
+    project: ProjectOption = DEFAULT_PROJECT,
+    json: JsonOption = False,
+) -> None:
+    """Write the links of the kept pictures as a dataset that load_dataset reads."""
+    with console.opened(project) as opened:
+        exported = opened.export(folder)
+    console.warn(exported.warnings)
+    if json:
+        console.say_json(asdict(exported) | {"folder": str(exported.folder)})
+    else:
+        console.say(f"Wrote {exported.links:,} links to {exported.folder}")
+
+
+def push(
+    repo: Annotated[str, typer.Argument(metavar="USER/NAME", help="The name of all three on the Hub.")],
+    public: Annotated[bool, typer.Option("--public", help="Let everyone see them.")] = False,
+    space: Annotated[bool, typer.Option(help="Also push the Space, which needs a paid plan.")] = True,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the files and sample the pictures.")] = False,
+    project: ProjectOption = DEFAULT_PROJECT,
+    json: JsonOption = False,
+) -> None:
+    """Publish the model, its links-only dataset and a Space on the Hugging Face Hub."""
+    from c2c_hf.project import sharing
+    from c2c_hf.publish.files import size
+
+    with console.opened(project) as opened:
+        pushed = sharing.push(opened, repo, private=not public, dry_run=dry_run, space=space)
+    console.warn(pushed.warnings)
+    sizes = {kind: {name: size(file) for name, file in files.items()} for kind, files in pushed.files.items()}
+    if json:
+        facts = {"private": not public, "urls": pushed.urls, "files": sizes, "warnings": pushed.warnings}
+        console.say_json(facts | {"refused": pushed.refused, "sheet": pushed.sheet and str(pushed.sheet)})
+    elif dry_run:
+        listed = [(kind, name, f"{number:,}") for kind, files in sizes.items() for name, number in files.items()]
+        console.say_table(["repository", "file", "bytes"], listed)
+        console.say(f"Nothing was sent. These would go to {repo}, {'public' if public else 'private'}.")
+        if pushed.sheet:
+            console.say(f"First look over {pushed.sheet}, and the cards beside it.")
+    else:
+        for kind, url in pushed.urls.items():
+            console.say(f"Pushed the {kind} ({'public' if public else 'private'}): {url}")
+    if pushed.refused:
+        raise C2CError(pushed.refused)
+
+
+def rebuild(
+    source: Annotated[str, typer.Argument(help="A links-only dataset: a folder, or user/name on the Hub.")],
+    backbone: Annotated[list[str] | None, typer.Option(metavar="ID", help="In place of the dataset's.")] = None,
+    keep_changed: Annotated[bool, typer.Option("--keep-changed", help="Use pictures that have changed.")] = False,
+    allow_private_hosts: PrivateHostsOption = False,
+    project: ProjectOption = DEFAULT_PROJECT,
+    json: JsonOption = False,
+) -> None:
+    """Make a new project from a links-only dataset: download, clean and train, with no search."""
+    from c2c_hf.project import sharing
+
+    with console.opened(project) as opened:
+        rebuilt = sharing.rebuild(opened, source, allow_private_hosts, backbone, keep_changed)
+    report = rebuilt.report
+    console.warn(warning for warning in report.warnings if warning not in report.failures)
+    if json:
+        console.say_json(asdict(report) | {"dead": rebuilt.dead, "changed": rebuilt.changed})
+    else:
+        counts = [(name, each["found"], each["downloaded"], each["kept"]) for name, each in report.classes.items()]
+        console.say_table(["class", "links", "downloaded", "kept"], counts)
+        console.say(f"Dead links: {len(rebuilt.dead):,}. Changed pictures: {len(rebuilt.changed):,}.")
+        console.say(f"The model is in {report.model}")
+    if report.failures:
+        raise C2CError(" ".join(report.failures))
