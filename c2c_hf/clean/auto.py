@@ -1,31 +1,71 @@
-"""The default cleaner."""
+"""The default cleaner: duplicates, then pictures of something else, then wrong labels. See docs/cleaning.md."""
 
 import numpy as np
 
+from c2c_hf.clean.advice import shared_pictures, troubled_classes
+from c2c_hf.clean.agreement import Jury
+from c2c_hf.clean.duplicates import copies, repeats
+from c2c_hf.clean.family import strays
+from c2c_hf.clean.reasons import Reason, verdicts
+from c2c_hf.clean.topic import off_topic
 from c2c_hf.core.examples import Examples, Verdicts
-from c2c_hf.core.gaussian import discriminant, softmax, unit
-from c2c_hf.core.predictors import joined
-from c2c_hf.core.prompts import class_vectors
+from c2c_hf.core.prompts import Reader
+from c2c_hf.core.rows import Rows
 from c2c_hf.core.tuning import Tuning
+
+_ROUNDS = 2
+_DOUBTFUL = 0.3
+_CLEAR = 0.9
 
 
 def clean_auto(examples: Examples, tuning: Tuning) -> Verdicts:
-    x, labels = unit(joined(examples.features)), examples.labels
-    rows = np.arange(len(labels))
-    reasons = np.full(len(labels), "", object)
-    reasons[np.tril(x @ x.T > 0.99, -1).any(1)] = "duplicate"
-    for features in examples.features:
-        if features.text:
-            names = class_vectors(features.text, examples.names, examples.suffixes)
-            match = features.text.scale * (unit(joined([features], aligned=True)) * names[labels]).sum(1)
-            reasons[match < np.median(match) - 5] = "off topic"
-    reasons[examples.trusted] = ""
-    weights = (reasons == "").astype(np.float32)
-    scores = np.ones(len(labels), np.float32)
-    for _ in range(2):
-        for fold in range(5):
-            held = rows % 5 == fold
-            weight, bias = discriminant(x, labels, weights * ~held, len(examples.names))
-            scores[held] = softmax((x[held] @ weight.T + bias) / 10)[np.arange(held.sum()), labels[held]]
-        weights = np.where(examples.trusted, 1, (reasons == "") * np.maximum(scores, 1e-3)).astype(np.float32)
-    return Verdicts(weights, reasons.tolist(), scores)
+    rows = Rows(examples)
+    reader = Reader.of(rows)
+    reasons = np.zeros(len(rows), np.int8)
+
+    def drop(which: np.ndarray, reason: Reason) -> None:
+        reasons[which & (reasons == 0) & ~rows.trusted] = reason
+
+    group = copies(rows)
+    drop(repeats(rows, group), Reason.DUPLICATE)
+    distinct = reasons == 0
+    contested = distinct & _in_several_classes(rows, group)
+
+    if reader:
+        drop(off_topic(reader, distinct), Reason.OFF_TOPIC)
+    drop(strays(rows, reasons == 0), Reason.UNLIKE_THE_REST)
+    on_topic = reasons == 0
+    known = reader.known(on_topic) if reader else np.zeros(rows.classes, bool)
+
+    # Contested pictures sit out, so that a copy cannot vouch for itself.
+    jurors = on_topic & (~contested | rows.trusted)
+    beliefs = np.ones(len(rows), np.float32)
+    for _ in range(_ROUNDS):
+        jury = Jury.fit(rows, jurors * np.where(rows.trusted, 1, beliefs), jurors, reader, known)
+        beliefs = jury.beliefs()
+
+    drop(contested & ~_clear_winners(jury, group, contested), Reason.SHARED)
+    drop((beliefs < _DOUBTFUL) & _has_believed_pictures(rows, beliefs, jurors), Reason.OTHER_CLASS)
+
+    scores = np.where(rows.trusted, 1, np.where(on_topic | ~distinct, beliefs, 0))
+    warnings = [*shared_pictures(rows, group, contested), *troubled_classes(rows, reasons)]
+    return verdicts(rows, np.maximum(scores, _DOUBTFUL), reasons, scores, warnings)
+
+
+def _in_several_classes(rows: Rows, group: np.ndarray) -> np.ndarray:
+    claims = np.unique(group * rows.classes + rows.labels)
+    return np.bincount(claims // rows.classes, minlength=len(rows))[group] > 1
+
+
+def _clear_winners(jury: Jury, group: np.ndarray, contested: np.ndarray) -> np.ndarray:
+    """Copies that hold nearly all the evidence for their picture. The user's word for a copy beats any."""
+    rows, claims = jury.rows, np.zeros(len(group))
+    for block in rows.blocks(np.flatnonzero(contested)):
+        claims[block] = jury.probabilities(block)[np.arange(len(block)), rows.labels[block]]
+    vouched = np.bincount(group, rows.trusted)[group] > 0
+    return (claims > _CLEAR * np.bincount(group, claims)[group]) & ~vouched
+
+
+def _has_believed_pictures(rows: Rows, beliefs: np.ndarray, jurors: np.ndarray) -> np.ndarray:
+    """The label check never empties a class."""
+    return np.bincount(rows.labels, jurors & ((beliefs >= _DOUBTFUL) | rows.trusted))[rows.labels] > 0

@@ -1,20 +1,45 @@
-"""The cleaning rule of "From Categories to Classifiers" (arXiv 2311.11293)."""
+"""The cleaning rule of "From Categories to Classifiers" (Prabhu et al., arXiv 2311.11293).
+
+Within a class, a picture is a duplicate above one cosine to another, and an outlier below another cosine to at least
+half of the rest. The paper's thresholds are for DINOv2 ViT-g.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
+from c2c_hf.clean.advice import troubled_classes
+from c2c_hf.clean.duplicates import repeats
+from c2c_hf.clean.neighbours import groups
+from c2c_hf.clean.reasons import Reason, verdicts
 from c2c_hf.core.examples import Examples, Verdicts
 from c2c_hf.core.gaussian import unit
+from c2c_hf.core.rows import Rows
 from c2c_hf.core.tuning import Tuning
+
+_COMPARED = 2048  # In a larger class, "half of the rest" is estimated from this many.
+_NEIGHBOURS = 4
 
 
 def clean_c2c(examples: Examples, tuning: Tuning) -> Verdicts:
-    x = unit((examples.cleaning_features or examples.features[0]).vectors)
-    reasons, scores = np.full(len(x), "", object), np.ones(len(x), np.float32)
-    for label in range(len(examples.names)):
-        rows = np.flatnonzero(examples.labels == label)
-        cosines = x[rows] @ x[rows].T
-        scores[rows] = 1 - (cosines < 0.2).sum(1) / max(len(rows), 1)
-        reasons[rows[scores[rows] <= 0.5]] = "outlier"
-        reasons[rows[np.tril(cosines > 0.99, -1).any(1)]] = "duplicate"
-    reasons[examples.trusted] = ""
-    return Verdicts((reasons == "").astype(np.float32), reasons.tolist(), scores)
+    """A row's score is the share of its class that it is similar to."""
+    import faiss
+
+    rows = Rows(replace(examples, features=[examples.cleaning_features or examples.features[0]]))
+    group, scores = rows.all.copy(), np.ones(len(rows), np.float32)
+    for label in range(rows.classes):
+        if len(members := rows.of_class(label)) < 2:
+            continue
+        x = unit(rows.read(members))
+        cosines, found = faiss.knn(x, x, min(_NEIGHBOURS, len(x)), faiss.METRIC_INNER_PRODUCT)
+        close = cosines > tuning.duplicate_cosine
+        group[members] = members[groups(len(x), np.column_stack([np.nonzero(close)[0], found[close]]))]
+
+        for block in rows.blocks(np.arange(len(x))):
+            similar = x[block] @ x[:_COMPARED].T >= tuning.outlier_cosine
+            itself = block < _COMPARED
+            scores[members[block]] = (similar.sum(axis=1) - itself) / (similar.shape[1] - itself)
+
+    scores = np.where(rows.trusted, 1, scores.clip(0))
+    reasons = np.where(repeats(rows, group), Reason.DUPLICATE, np.where(scores <= 0.5, Reason.UNLIKE_THE_REST, 0))
+    return verdicts(rows, np.ones(len(rows)), reasons, scores, troubled_classes(rows, reasons))

@@ -1,6 +1,13 @@
-"""Gaussian discriminant analysis."""
+"""Gaussian discriminant analysis (GDA): a mean for each class, one shared covariance, equal priors."""
+
+from dataclasses import dataclass
 
 import numpy as np
+
+from c2c_hf.core.rows import Rows
+
+_SHRINKAGE = 0.7  # Of the covariance, toward a scaled identity.
+_IGNORED = 100  # How much a direction to ignore is inflated in the covariance.
 
 
 def unit(x: np.ndarray) -> np.ndarray:
@@ -9,15 +16,98 @@ def unit(x: np.ndarray) -> np.ndarray:
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
-    e = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    # The floor keeps exp clear of subnormal numbers, which slow every later product down.
+    e = np.exp(np.maximum(logits - logits.max(axis=-1, keepdims=True), -50))
     return e / e.sum(axis=-1, keepdims=True)
 
 
-def discriminant(x: np.ndarray, labels: np.ndarray, weights: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
-    member = (labels == np.arange(classes)[:, None]) * weights
-    means = member @ x / np.maximum(member.sum(1), 1e-9)[:, None]
-    rest = x - means[labels]
-    covariance = (rest.T * weights) @ rest / max(weights.sum(), 1e-9)
-    covariance = (covariance + np.eye(x.shape[1]) * max(np.trace(covariance) / x.shape[1], 1e-9)) / 2
-    weight = np.linalg.solve(covariance, means.T).T
-    return weight.astype(np.float32), (-(weight * means).sum(1) / 2).astype(np.float32)
+def squares(x: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", x, x)
+
+
+def squared_distances(x: np.ndarray, to: np.ndarray) -> np.ndarray:
+    return squares(x)[:, None] - 2 * (x @ to.T) + squares(to)
+
+
+def class_means(rows: Rows, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's weighted mean (zeros if it has no weight) and total weight."""
+    sums = np.zeros((rows.classes, len(rows.scale)), np.float32)
+    for block in rows.blocks(np.flatnonzero(weights)):
+        present = np.unique(rows.labels[block])
+        sums[present] += ((rows.labels[block] == present[:, None]) * weights[block].astype(np.float32)) @ rows.read(
+            block
+        )
+    counts = np.bincount(rows.labels, weights, rows.classes).astype(np.float32)
+    return sums / np.maximum(counts, 1e-9)[:, None], counts
+
+
+def _inverse_root(covariance: np.ndarray) -> np.ndarray:
+    """The inverse of the Cholesky factor. numpy has no triangular solver, and by halves is several times faster."""
+    if len(covariance) <= 64:
+        return np.linalg.inv(np.linalg.cholesky(covariance))
+    half = len(covariance) // 2
+    top = _inverse_root(covariance[:half, :half])
+    side = covariance[half:, :half] @ top.T
+    bottom = _inverse_root(covariance[half:, half:] - side @ side.T)
+    return np.block([[top, np.zeros(side.T.shape)], [-bottom @ side @ top, bottom]])
+
+
+@dataclass(frozen=True)
+class Gaussians:
+    centre: np.ndarray
+    whitener: np.ndarray  # `(x - centre) @ whitener` has the identity as its covariance within a class.
+    offsets: np.ndarray  # Of the class means from `centre`.
+    means: np.ndarray  # The offsets, whitened.
+    counts: np.ndarray
+    doubt: float  # A mean of this many pictures is half noise.
+    freedom: float  # What the scatter was divided by.
+
+    @classmethod
+    def fit(cls, rows: Rows, weights: np.ndarray, ignored: np.ndarray | None = None) -> "Gaussians":
+        """`ignored` holds directions, a row each, in which pictures move without changing class."""
+        means, counts = class_means(rows, weights)
+        width, present = means.shape[1], counts > 0
+        scatter = np.zeros((width, width), np.float32)
+        for block in rows.blocks(np.flatnonzero(weights)):
+            rest = (rows.read(block) - means[rows.labels[block]]) * np.sqrt(weights[block, None], dtype=np.float32)
+            scatter += rest.T @ rest
+        freedom = max(float(counts.sum() - present.sum()), 1.0)
+        within = scatter / freedom
+
+        # `Rows` scales the spread to about 1; the floor is for classes of one picture, which show none.
+        covariance = (1 - _SHRINKAGE) * within.astype(np.float64)
+        covariance[np.diag_indices(width)] += _SHRINKAGE * max(np.trace(within), 0.1) / width
+        if ignored is not None:
+            covariance += _IGNORED * (ignored.T @ ignored)
+        whitener = _inverse_root(covariance).T.astype(np.float32)
+
+        centre = means.sum(axis=0) / max(int(present.sum()), 1)
+        offsets = (means - centre) * present[:, None]
+        means = offsets @ whitener
+        noise = float(((within @ whitener) * whitener).sum())
+        seen = squares(means[present]).sum()
+        signal = max(seen - (noise / counts[present]).sum(), seen / 10, 1e-6) / max(int(present.sum()), 1)
+        return cls(centre, whitener, offsets, means, counts, float(noise / signal), freedom)
+
+    def belief(self, counts: np.ndarray) -> np.ndarray:
+        """James-Stein shrinkage. A mean of few pictures lies too far out, and its class would never be chosen."""
+        return counts / (counts + self.doubt + 1e-9)
+
+    def affine(self) -> tuple[np.ndarray, np.ndarray]:
+        """Log-likelihoods up to a constant, as a weight and a bias on `x - centre`."""
+        means = self.means * self.belief(self.counts)[:, None]
+        return means @ self.whitener.T, -squares(means) / 2
+
+    def leave_one_out(self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Each row's log-likelihoods, had it been left out of its class's mean and of the scatter."""
+        z, at = (x - self.centre) @ self.whitener, np.arange(len(x))
+        means = self.means * self.belief(self.counts)[:, None]
+        rest = z - self.means[labels]
+        others = np.maximum(self.counts[labels] - weights, 1e-3)
+        own = z - (self.means[labels] - rest * (weights / others)[:, None]) * self.belief(others)[:, None]
+
+        distances, along = squared_distances(z, means), (rest * z).sum(axis=1, keepdims=True) - rest @ means.T
+        distances[at, labels], along[at, labels] = squares(own), (rest * own).sum(axis=1)
+        # Sherman-Morrison: without the row, the whitened covariance is I - share * outer(rest, rest).
+        share = (1 - _SHRINKAGE) * weights * self.counts[labels] / others / self.freedom
+        return -(distances + (share / np.maximum(1 - share * squares(rest), 1e-3))[:, None] * along**2) / 2

@@ -1,4 +1,9 @@
-"""The "none of these" answer."""
+"""The "none of these" answer, calibrated on the training pictures alone.
+
+A picture gets an answer if it points the way that some class does, about as well as that class's own pictures do; or,
+with a backbone that reads text, if a class name or a suffix describes it. The second holds up on pictures unlike the
+web's, and the first on names that the backbone does not know.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,28 +11,55 @@ from dataclasses import dataclass
 import numpy as np
 
 from c2c_hf.core.examples import Examples, Features
-from c2c_hf.core.gaussian import unit
+from c2c_hf.core.gaussian import class_means, unit
 from c2c_hf.core.predictors import joined
+from c2c_hf.core.prompts import Reader
+from c2c_hf.core.rows import Rows, aligned_vectors
+
+_DEVIATIONS = 4.0
+_ANSWERED = 0.98  # Of the kept pictures, at least.
+_DESCRIBED = 1.0  # The least gain in logits over the blank prompt.
 
 
 @dataclass(frozen=True)
 class Novelty:
+    scale: np.ndarray
     centres: np.ndarray
-    threshold: float
+    least_cosine: float
+    topics: np.ndarray  # Empty without text.
+    reader: int  # The backbone that `topics` belong to.
 
     @classmethod
-    def fit(cls, examples: Examples, weights: np.ndarray, head: object) -> "Novelty":
-        x = unit(joined(examples.features))
-        centres = unit((examples.labels == np.arange(len(examples.names))[:, None]) * weights @ x)
-        return cls(centres, float(np.quantile((x[weights > 0] @ centres.T).max(1), 0.02)))
+    def fit(cls, examples: Examples, weights: np.ndarray, head: object = None) -> "Novelty":
+        """The same for every head, as it reads features and not scores."""
+        rows = Rows(examples)
+        weights = weights[rows.order].astype(np.float32)
+        means, counts = class_means(rows, weights)
+
+        # Each picture is measured against its class's mean without it, as a new picture would be.
+        some = rows.sample((weights > 0) & (counts[rows.labels] - weights > 1e-3), 4000)
+        x, labels = rows.read(some), rows.labels[some]
+        cosines = (unit(x) * unit(counts[labels, None] * means[labels] - weights[some, None] * x)).sum(axis=1)
+        least = -1.0  # With one picture a class, nothing says how far a class reaches.
+        if len(some):
+            rare, median, high = np.quantile(cosines, [1 - _ANSWERED, 0.5, 0.75])
+            least = float(min(rare, median - _DEVIATIONS * 1.48 * (high - median)))
+
+        reader = Reader.of(rows)
+        topics = reader.topics(reader.known(weights > 0)) if reader else np.zeros((0, 0), np.float32)
+        return cls(rows.scale, unit(means[rows.class_place]), least, topics, reader.backbone if reader else 0)
 
     def is_unknown(self, features: Sequence[Features]) -> np.ndarray:
-        return (unit(joined(features)) @ self.centres.T).max(1) < self.threshold
+        unknown = (unit(joined(features) * self.scale) @ self.centres.T).max(axis=1) < self.least_cosine
+        if len(self.topics):
+            unknown &= (unit(aligned_vectors(features[self.reader])) @ self.topics.T).max(axis=1) < _DESCRIBED
+        return unknown
 
     def arrays(self) -> dict[str, np.ndarray]:
         """For safetensors."""
-        return {"centres": self.centres, "threshold": np.array([self.threshold], np.float32)}
+        return {name: np.ascontiguousarray(value) for name, value in vars(self).items()}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Novelty":
-        return cls(arrays["centres"], float(arrays["threshold"][0]))
+        least, reader = arrays["least_cosine"].item(), arrays["reader"].item()
+        return cls(arrays["scale"], arrays["centres"], least, arrays["topics"], reader)

@@ -1,11 +1,16 @@
-"""What the text side of a backbone is asked."""
+"""What the text side of a backbone is asked, and which class names it knows."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from c2c_hf.core.examples import Text
+from c2c_hf.core.gaussian import unit
 from c2c_hf.core.names import class_key
+from c2c_hf.core.rows import Rows, aligned_vectors
+
+_KNOWN = 1.5  # In logits. Made-up words gain less than this, and nearly every real name more.
 
 
 def prompt(name: str, suffix: str) -> str:
@@ -13,5 +18,54 @@ def prompt(name: str, suffix: str) -> str:
 
 
 def class_vectors(text: Text, names: Sequence[str], suffixes: Sequence[str]) -> np.ndarray:
-    """A unit row for each class."""
-    return text.encode([prompt(name, suffix) for name, suffix in zip(names, suffixes, strict=True)])
+    """For each class, a row that turns a unit picture vector into its zero-shot logit."""
+    prompts = [prompt(name, suffix) for name, suffix in zip(names, suffixes, strict=True)]
+    distinct, places = np.unique(prompts, return_inverse=True)
+    return (text.scale * text.encode(distinct.tolist())).astype(np.float32)[places]
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Three prompts for each class: "a photo of a bengal cat", "a photo of a cat" and "a photo of a".
+
+    A logit alone says little, as it moves with a picture's style and quality. The gain of one prompt over the next
+    says whether the added words describe the picture.
+    """
+
+    rows: Rows
+    backbone: int
+    named: np.ndarray
+    kind: np.ndarray
+    blank: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Reader | None":
+        """From the first backbone that reads text; one that a head can use as a prior comes before one it cannot."""
+        features = rows.examples.features
+        for backbone in sorted(range(len(features)), key=lambda index: features[index].aligned is not None):
+            if text := features[backbone].text:
+                names, suffixes = [*rows.names, *[""] * rows.classes, ""], [*rows.suffixes, *rows.suffixes, ""]
+                vectors = class_vectors(text, names, suffixes)
+                return cls(rows, backbone, vectors[: rows.classes], vectors[rows.classes : -1], vectors[-1])
+        return None
+
+    def read(self, chosen: np.ndarray) -> np.ndarray:
+        return unit(aligned_vectors(self.rows.examples.features[self.backbone])[self.rows.order[chosen]])
+
+    def gains(self, label: int, chosen: np.ndarray) -> np.ndarray:
+        """How much better the class's name describes these pictures than its suffix alone."""
+        return self.read(chosen) @ (self.named[label] - self.kind[label])
+
+    def known(self, kept: np.ndarray) -> np.ndarray:
+        """For each class, whether its name describes most of its kept pictures. With none, the name is all there is."""
+        known = np.ones(self.rows.classes, bool)
+        for label in range(self.rows.classes):
+            members = self.rows.of_class(label)
+            if len(some := members[kept[members]][:256]):
+                known[label] = np.median(self.gains(label, some)) > _KNOWN
+        return known
+
+    def topics(self, known: np.ndarray) -> np.ndarray:
+        """Rows that score a picture against the blank prompt: one for each known name and each suffix."""
+        kinds = {suffix: label for label, suffix in enumerate(self.rows.suffixes) if suffix}
+        return np.vstack([self.named[known], self.kind[list(kinds.values())]]) - self.blank

@@ -1,5 +1,6 @@
 """Altered copies of a picture, which show a head what it should ignore."""
 
+import io
 from collections.abc import Callable
 
 from PIL import Image, ImageOps
@@ -11,10 +12,13 @@ def shrink(image: Image.Image, side: int = 32) -> Image.Image:
     return image.resize((round(image.width * ratio), round(image.height * ratio)), Image.Resampling.BICUBIC)
 
 
-def grey(image: Image.Image) -> Image.Image:
-    return ImageOps.grayscale(image).convert("RGB")
+def blocky(image: Image.Image) -> Image.Image:
+    """The middle square, small and hard compressed."""
+    side, file = min(*image.size, 56), io.BytesIO()
+    ImageOps.fit(image, (side, side)).save(file, "JPEG", quality=60)
+    return Image.open(file).convert("RGB")
 
 
 # Applied to the upright RGB picture, before the backbone's own preprocessing. Features are cached
 # by these names, so a view that changes needs a new name.
-VIEWS: dict[str, Callable[[Image.Image], Image.Image]] = {"small": shrink, "grey": grey}
+VIEWS: dict[str, Callable[[Image.Image], Image.Image]] = {"small": shrink, "blocky": blocky}

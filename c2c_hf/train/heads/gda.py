@@ -1,17 +1,92 @@
-"""The default head: Gaussian discriminant analysis with a text prior."""
+"""The default head: Gaussian discriminant analysis with a text prior. It is one affine layer.
+
+A class whose name the backbone knows starts from its zero-shot logit, any other from GDA. `correction` then changes
+that start only as far as the pictures demand. docs/cleaning.md has the reasons and the figures.
+"""
 
 import numpy as np
 
+from c2c_hf.core.calibration import sharpness_for
 from c2c_hf.core.examples import Examples
-from c2c_hf.core.gaussian import discriminant
-from c2c_hf.core.predictors import Layers, joined
+from c2c_hf.core.gaussian import Gaussians, softmax
+from c2c_hf.core.predictors import Layers
+from c2c_hf.core.prompts import Reader
+from c2c_hf.core.rows import Rows
 from c2c_hf.core.tuning import Tuning
-from c2c_hf.train.heads.zero_shot import fit_zero_shot
+from c2c_hf.core.views import VIEWS
+from c2c_hf.train.heads.correction import correct
+
+# GDA's log-likelihoods grow with the width, as if every feature were independent. These are the numbers of features
+# that it is credited with, beside a known name and without one.
+_BESIDE_TEXT, _ALONE = 8, 40
+_VIEWED = 16  # Pictures for each view: enough for a mean.
+_FOLDS, _HELD_OUT = 3, 150
+_NEVER = -1e3
 
 
 def fit_gda(examples: Examples, weights: np.ndarray, tuning: Tuning) -> Layers:
-    weight, bias = discriminant(joined(examples.features), examples.labels, weights, len(examples.names))
-    weight, bias = weight / 10, bias / 10
-    if any(f.text for f in examples.features) and all(f.aligned is None for f in examples.features):
-        weight = weight + fit_zero_shot(examples, weights, tuning).layers[0][0]
-    return Layers([(weight, bias)])
+    rows = Rows(examples)
+    weights = weights[rows.order].astype(np.float32)
+    names, known = _text_prior(rows, weights > 0)
+    ignored = _quality_directions(rows, weights > 0)
+
+    def train(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        gaussians = Gaussians.fit(rows, weights, ignored)
+        weight, bias = correct(*_start(gaussians, names, known), rows, weights, gaussians)
+        return weight, bias - weight @ gaussians.centre
+
+    # Scores are calibrated on pictures held out of a second fit; small projects need every fold for that.
+    rank, logits, held = rows.rank(weights > 0), [], []
+    for fold in range(_FOLDS):
+        out = rows.sample((weights > 0) & (rank > 0) & (rank % _FOLDS == fold), 3000, least=1)[:3000]
+        if len(out) and sum(map(len, held)) < _HELD_OUT:
+            weight, bias = train(np.where(np.isin(rows.all, out), 0, weights))
+            logits.append(rows.read(out) @ weight.T + bias)
+            held.append(out)
+    sharpness = _sharpness(np.vstack(logits), rows.labels[np.concatenate(held)]) if held else 1.0
+
+    weight, bias = train(weights)
+    weight, bias = sharpness * weight * rows.scale, sharpness * bias
+    return Layers([(weight[rows.class_place], bias[rows.class_place])])
+
+
+def _text_prior(rows: Rows, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Zero-shot weights on `rows.read(...)`, and the classes that they hold for."""
+    names = np.zeros((rows.classes, len(rows.scale)), np.float32)
+    reader, features = Reader.of(rows), rows.examples.features
+    if reader is None or features[reader.backbone].aligned is not None:
+        return names, np.zeros(rows.classes, bool)
+    start = sum(f.vectors.shape[1] for f in features[: reader.backbone])
+    length = np.linalg.norm(features[reader.backbone].vectors[rows.order[0]].astype(np.float32))
+    names[:, start : start + reader.named.shape[1]] = reader.named / length
+    return names / rows.scale, reader.known(kept)
+
+
+def _quality_directions(rows: Rows, kept: np.ndarray) -> np.ndarray | None:
+    """Where features move when a picture gets worse. The views add at most a tenth to the pictures embedded."""
+    count = min(_VIEWED, int(kept.sum()) // (10 * len(VIEWS)))
+    if count < 4:
+        return None
+    # The lowest keys, so that a project that grows finds most of them in its cache.
+    chosen = np.flatnonzero(kept)[np.argsort(rows.keys[kept], kind="stable")[:count]]
+    return np.array([(rows.view(name, chosen) - rows.read(chosen)).mean(axis=0) for name in VIEWS])
+
+
+def _start(gaussians: Gaussians, names: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    # The bias is the last column throughout.
+    gda, text = np.column_stack(gaussians.affine()), np.column_stack([names, names @ gaussians.centre])
+    alone, beside = (min(credit / names.shape[1], 1.0) for credit in (_ALONE, _BESIDE_TEXT))
+    head = alone * gda
+    if known.any():
+        head[known] = text[known] + beside * gda[known]
+        # An unknown class is placed among the known ones that its pictures are taken for, and GDA says how it differs.
+        taken_for = softmax(gaussians.offsets[~known] @ head[known, :-1].T + head[known, -1])
+        head[~known] += taken_for @ (head[known] - alone * gda[known])
+    head[~known & (gaussians.counts == 0), -1] = _NEVER
+    head -= head[known | (gaussians.counts > 0)].sum(axis=0) / len(head)  # Small logits survive half precision.
+    return head[:, :-1], head[:, -1]
+
+
+def _sharpness(logits: np.ndarray, labels: np.ndarray) -> float:
+    # Laplace's rule: ten hits out of ten do not make a head certain.
+    return sharpness_for(logits, (int((logits.argmax(axis=1) == labels).sum()) + 1) / (len(labels) + 2))

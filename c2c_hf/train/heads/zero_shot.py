@@ -4,21 +4,25 @@ import numpy as np
 
 from c2c_hf.core.errors import C2CError
 from c2c_hf.core.examples import Examples
-from c2c_hf.core.predictors import Layers, joined
+from c2c_hf.core.predictors import Layers
 from c2c_hf.core.prompts import class_vectors
+from c2c_hf.core.rows import aligned_vectors
 from c2c_hf.core.tuning import Tuning
 
 
 def fit_zero_shot(examples: Examples, weights: np.ndarray, tuning: Tuning) -> Layers:
-    if not any(features.text for features in examples.features):
+    """Several backbones that read text are averaged; the others are ignored."""
+    readers = sum(features.text is not None for features in examples.features)
+    if not readers:
         raise C2CError("The zero-shot head needs a backbone that reads text, such as the default one.")
     blocks = []
     for features in examples.features:
-        x = joined([features], aligned=True)
+        x = aligned_vectors(features)
         if features.text:
-            names = class_vectors(features.text, examples.names, examples.suffixes)
-            blocks.append(names * features.text.scale / np.linalg.norm(x[:256], axis=1).mean())
+            # An affine head cannot normalise. SigLIP's vectors have one length; CLIP's differ, which moves no label.
+            length = np.linalg.norm(x[:: max(1, len(x) // 4096)].astype(np.float32), axis=1).mean()
+            blocks.append(class_vectors(features.text, examples.names, examples.suffixes) / (length * readers))
         else:
-            blocks.append(np.zeros((len(examples.names), x.shape[1])))
+            blocks.append(np.zeros((len(examples.names), x.shape[1]), np.float32))
     aligned = any(features.aligned is not None for features in examples.features)
-    return Layers([(np.hstack(blocks).astype(np.float32), np.zeros(len(examples.names), np.float32))], aligned)
+    return Layers([(np.hstack(blocks), np.zeros(len(examples.names), np.float32))], aligned)

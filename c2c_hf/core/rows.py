@@ -1,0 +1,92 @@
+"""Examples in an order of their own, read a block at a time.
+
+Whatever is computed from `Rows` depends neither on the order in which classes and pictures arrived, nor on holding
+the features in memory.
+"""
+
+import zlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from c2c_hf.core.examples import Examples, Features
+
+_BLOCK_CELLS = 1 << 22
+
+
+class Rows:
+    """Classes sorted by name, and each class's rows by a hash of their content. Indices here are in that order."""
+
+    def __init__(self, examples: Examples) -> None:
+        by_name = np.array(sorted(range(len(examples.names)), key=lambda label: examples.names[label]))
+        self.examples = examples
+        self.classes = len(by_name)
+        self.names = [examples.names[label] for label in by_name]
+        self.suffixes = [examples.suffixes[label] for label in by_name]
+        self.class_place = np.argsort(by_name)  # Where each of the caller's classes is.
+
+        keys, labels = _content_keys(examples), self.class_place[examples.labels]
+        self.order = np.lexsort((~examples.trusted, keys, labels))  # The caller's row at each place.
+        self.keys, self.labels, self.trusted = keys[self.order], labels[self.order], examples.trusted[self.order]
+        self.all = np.arange(len(keys))
+        self._starts = np.searchsorted(self.labels, np.arange(self.classes + 1))
+
+        # Backbones differ in scale; this gives each the same spread within a class, and so an equal say.
+        some = self.sample(np.ones(len(keys), bool), 2048)
+        parts = [np.asarray(features.vectors[self.order[some]], np.float32) for features in examples.features]
+        self.scale = np.concatenate([np.full(x.shape[1], 1 / _spread(x, self.labels[some]), np.float32) for x in parts])
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def of_class(self, label: int) -> np.ndarray:
+        return self.all[self._starts[label] : self._starts[label + 1]]
+
+    def read(self, chosen: np.ndarray) -> np.ndarray:
+        """Every backbone's vectors side by side, times `scale`."""
+        return self.join([features.vectors[self.order[chosen]] for features in self.examples.features])
+
+    def join(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        return np.multiply(parts[0] if len(parts) == 1 else np.hstack(parts), self.scale, dtype=np.float32)
+
+    def view(self, name: str, chosen: np.ndarray) -> np.ndarray:
+        """As `read`, of altered pictures. A backbone that offers no views gives the plain ones."""
+        rows = self.order[chosen]
+        return self.join([f.view(name, rows).vectors if f.view else f.vectors[rows] for f in self.examples.features])
+
+    def blocks(self, chosen: np.ndarray) -> Iterator[np.ndarray]:
+        """Pieces of `chosen` whose features, and a number for each class, fit in a few megabytes."""
+        size = max(64, _BLOCK_CELLS // max(self.classes, len(self.scale)))
+        return (chosen[start : start + size] for start in range(0, len(chosen), size))
+
+    def rank(self, allowed: np.ndarray) -> np.ndarray:
+        """For each row, how many allowed rows of its class come before it."""
+        before = np.concatenate([[0], np.cumsum(allowed)])
+        return before[:-1] - before[self._starts[self.labels]]
+
+    def sample(self, allowed: np.ndarray, about: int, least: int = 2) -> np.ndarray:
+        """An equal share of `about` allowed rows from each class, or `least` if that is more."""
+        return np.flatnonzero(allowed & (self.rank(allowed) < max(about // self.classes, least)))
+
+    def restore(self, values: np.ndarray) -> np.ndarray:
+        """A value for each row, back in the caller's order."""
+        return values[np.argsort(self.order)]
+
+
+def aligned_vectors(features: Features) -> np.ndarray:
+    return features.vectors if features.aligned is None else features.aligned
+
+
+def _content_keys(examples: Examples) -> np.ndarray:
+    if examples.pictures is not None:
+        return np.array([zlib.crc32(picture.hash.encode()) for picture in examples.pictures], np.int64)
+    return np.array([zlib.crc32(row.tobytes()) for row in np.asarray(examples.features[0].vectors)], np.int64)
+
+
+def _spread(x: np.ndarray, labels: np.ndarray) -> float:
+    """The usual distance of a row from its class's mean, from rows that follow one another in a class."""
+    steps = np.linalg.norm(np.diff(x, axis=0), axis=1)
+    for usable in (steps[(np.diff(labels) == 0) & (steps > 0)], steps[steps > 0]):
+        if len(usable):
+            return float(np.median(usable)) / 2**0.5
+    return 1.0
