@@ -37,8 +37,9 @@ def run(
         return _say(shipped_recipes(), as_json)
     paths = {"test": test, "curated": curated, "engine": engine, "backbone": backbone}
     given = {key: value for key, value in (paths | {"allow_private_hosts": allow_private_hosts}).items() if value}
-    loaded = load_recipe(recipe, dict(map(_setting, settings or ())) | given)
+    loaded = load_recipe(recipe, console.key_values(settings or (), "--set") | given)
     if dry_run:
+        console.warn(loaded.warnings)
         return _say_runs([run.shown for run in loaded.runs], as_json)
 
     from c2c_hf import publish
@@ -60,18 +61,6 @@ def run(
         raise C2CError("The results are partial: an engine failed or a class has no pictures. See the warnings.")
     if push:
         console.note(f"Pushed to {publish.push_results(out, push, not public)}")
-
-
-def _setting(text: str) -> tuple[str, Any]:
-    import yaml
-
-    key, equals, value = text.partition("=")
-    try:
-        if equals:
-            return key, yaml.safe_load(value)
-    except (yaml.YAMLError, ValueError):
-        pass
-    raise C2CError(f"Cannot read --set {text}. Write KEY=VALUE, such as head=knn or 'seed=[0, 1, 2]'.")
 
 
 def _say(recipes: dict[str, str], as_json: bool) -> None:

@@ -34,7 +34,6 @@ def run_steps(
 ) -> tuple[dict[str, Any], Fit | None]:
     """The run's figures, and its last fit."""
     test, rows = benchmark.test, training.rows
-    tuning = replace(tuning, budget_pictures=tuning.budget_pictures or max(training.first_step_size, 1))
     everything = list(range(len(benchmark.classes)))
     validation = (
         _examples(benchmark, training.validation, everything, embedded.validation) if training.validation else None
@@ -83,7 +82,6 @@ def run_steps(
     per_class = metrics.per_class_accuracy(scores, labels)
     return {
         "optimiser_steps": sum(step["optimiser_steps"] for step in steps),
-        "budget_pictures": tuning.budget_pictures,
         "accuracy_matrix": matrix,
         "average_incremental_accuracy": metrics.average_incremental_accuracy(matrix, sizes),
         "forgetting": metrics.forgetting(matrix),

@@ -44,7 +44,6 @@ def run_id(run: Run, settings: dict[str, Any], benchmark: Benchmark, training: T
         [picture.hash for picture in benchmark.test.pictures],
         [array.tolist() for array in (benchmark.test.labels, *benchmark.test.members)],
         [(row.picture.hash, row.label, row.step, row.engine) for row in (*training.rows, *training.validation)],
-        training.first_step_size,
         sorted(training.lost.items()),
     ]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]

@@ -23,6 +23,7 @@ class Recipe:
     description: str
     paper: str | None  # The benchmark in papers.yaml whose figures are quoted.
     runs: list[Run]
+    warnings: list[str]
 
 
 def shipped_recipes() -> dict[str, str]:
@@ -34,7 +35,14 @@ def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) 
     """`source` is a file or a shipped recipe's name. An override holds for every run."""
     path = _find(str(source), Path())
     fixed = _spelled(overrides or {}, (*KEYS, *_ABOUT), "the overrides")
-    document = _inherited(path, fixed.pop("extends", None)) | fixed
+    document, warnings = _inherited(path, fixed.pop("extends", None)), []
+    if path.parent == _SHIPPED and "test" in fixed and (document.get("curated") or document.get("test_share")):
+        # The paper's training split does not belong with somebody else's test set.
+        document |= {"curated": None, "test_share": None}
+        if not {"curated", "test_share", "data", "validation"} & fixed.keys():
+            fixed |= {"data": "web", "validation": None}
+            warnings.append("`test` is overridden but not `curated`, so no curated pictures are used.")
+    document |= fixed
     variants = document.get("variants") or [{}]
     if not isinstance(variants, list):
         raise C2CError("`variants` must be a list, each item a few settings that replace the recipe's.")
@@ -47,7 +55,7 @@ def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) 
         for values in itertools.product(*choices.values()):
             run = checked_run(dict(zip(choices, values, strict=True)), path.parent)
             runs.setdefault(repr((run.setup, run.tuning)), run)
-    return Recipe(path.stem, str(document.get("description") or ""), document.get("paper"), list(runs.values()))
+    return Recipe(path.stem, str(document.get("description") or ""), document.get("paper"), [*runs.values()], warnings)
 
 
 def _find(name: str, folder: Path) -> Path:
@@ -64,7 +72,9 @@ def _inherited(path: Path, extends: str | None = None, below: tuple[Path, ...] =
         raise C2CError(f"{path.name} extends itself. Remove one `extends`.")
     document = _spelled(read_yaml(path), (*KEYS, *_ABOUT), path.name)
     as_text = _spelled(read_yaml(path, as_text=True), (*KEYS, *_ABOUT), path.name)  # `no` and `007` can be classes.
-    document |= {key: as_text[key] for key in ("classes", "steps") if isinstance(document.get(key), list)}
+    for key, holds_names in (("classes", object), ("steps", list)):
+        if isinstance(document.get(key), list) and all(isinstance(item, holds_names) for item in document[key]):
+            document[key] = as_text[key]
     if not (extends := extends or document.get("extends")):
         return document
     return _inherited(_find(str(extends), path.parent), below=(*below, path.resolve())) | document

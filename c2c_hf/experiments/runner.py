@@ -1,6 +1,7 @@
 """Runs a recipe and writes its results."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ def run_recipe(recipe: Recipe, out: Path, *, cache: Path | None = None, progress
             "runs": runs,
             "summary": summarise(recipe, runs, quoted),
             "complete": not (missing or workshop.failures),
-            "warnings": list(dict.fromkeys([*missing, *notes])),
+            "warnings": list(dict.fromkeys([*recipe.warnings, *missing, *notes])),
             "resumed_runs": resumed,
             "seconds": {stage: round(value, 3) for stage, value in seconds.items()},
             "run_seconds": [record["seconds"] for record in records],
@@ -76,7 +77,9 @@ def _claim(out: Path, workshop: Workshop) -> None:
 def _finish(run: Run, workshop: Workshop, folder: Path) -> tuple[Path, bool]:
     """The file of the finished run, and whether it was there already."""
     benchmark, training, cleaning = workshop.benchmark(run), workshop.training_set(run), workshop.cleaning_backbone(run)
+    tuning = replace(run.tuning, budget_pictures=workshop.budget_pictures(run))
     settings = run.settings | {
+        "budget_pictures": tuning.budget_pictures,
         "engine": workshop.engines(run),
         "per_class": run.setup.wanted or "all",
         "backbone": [backbone.id for backbone in workshop.backbones(run)],
@@ -90,7 +93,7 @@ def _finish(run: Run, workshop: Workshop, folder: Path) -> tuple[Path, bool]:
     if path.exists():
         return path, True
     watch = Stopwatch()
-    figures, fitted = run_steps(benchmark, training, workshop.embedded(run), run.tuning, watch)
+    figures, fitted = run_steps(benchmark, training, workshop.embedded(run), tuning, watch)
     record = {"result": figures | {"settings": settings}, "seconds": watch.seconds}
     save_run(path, record, fitted.history if fitted else ())
     return path, False

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, TypeAdapter, ValidationError
 
 from c2c_hf.core.errors import C2CError
+from c2c_hf.core.tables import parse_date
 from c2c_hf.core.tuning import Tuning
 
 Several = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
@@ -119,6 +120,10 @@ def checked_run(typed: Mapping[str, Any], folder: Path) -> Run:
         raise C2CError(
             f"`{needy}` needs a curated training set. Give `curated`, or split the test set by `test_share`."
         )
+    for day in filter(None, (setup.since, setup.until)):
+        parse_date(day)
+    if typed.get("clean", "") is None:
+        raise C2CError("`clean` has no value. Write `none` for no cleaning, or remove the key for the default.")
     if setup.junk_share and not setup.junk:
         raise C2CError("`junk_share` needs `junk`, a folder of off-topic pictures.")
     return Run(dict(typed), setup, tuning, folder)

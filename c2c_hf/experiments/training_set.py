@@ -32,7 +32,6 @@ class Row:
 class TrainingSet:
     rows: list[Row] = field(default_factory=list)
     validation: list[Row] = field(default_factory=list)
-    first_step_size: int = 0  # What a named budget is counted in.
     lost: Counter[tuple[str, str]] = field(default_factory=Counter)  # (engine, reason) -> pictures
     warnings: list[str] = field(default_factory=list)
 

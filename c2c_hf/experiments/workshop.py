@@ -61,8 +61,9 @@ class Workshop(ExitStack):
             steps = step_queries(run.setup, self.benchmark(run))
             if _searches(run):
                 self._searcher(run).check(query for step in steps for queries in step.values() for query in queries)
-            for key in ("curated", "labelled"):
-                self._labelled(run, key)
+            self._labelled(run, "labelled")
+            if _uses_curated(run) or _counts_budget(run):
+                self._labelled(run, "curated")
 
     @property
     def failures(self) -> list[str]:
@@ -89,6 +90,14 @@ class Workshop(ExitStack):
             self._training_sets[key] = self._collect(run) if _trains(run) else TrainingSet()
         return self._training_sets[key]
 
+    def budget_pictures(self, run: Run) -> int | None:
+        """What a named budget is an epoch of: the curated set's first step, so that web runs get no more than it."""
+        if not _counts_budget(run):
+            return run.tuning.budget_pictures
+        if curated := self._labelled(run, "curated"):
+            return max(1, len(curated.members[0]))
+        return max(1, sum(row.step == 0 and not row.labelled for row in self.training_set(run).rows))
+
     def embedded(self, run: Run) -> Embedded:
         training, names, cleaning = self.training_set(run), _backbone_names(run), run.setup.clean_backbone
 
@@ -110,10 +119,9 @@ class Workshop(ExitStack):
 
     def _collect(self, run: Run) -> TrainingSet:
         setup, benchmark, training = run.setup, self.benchmark(run), TrainingSet()
-        curated, labelled = self._labelled(run, "curated"), self._labelled(run, "labelled")
-        if curated and (setup.data != "web" or setup.validation):
+        if _uses_curated(run) and (curated := self._labelled(run, "curated")):
             training.add_labelled(curated, "curated")
-        if labelled:
+        if labelled := self._labelled(run, "labelled"):
             training.add_labelled(labelled, "labelled")
         if _searches(run):
             with self._watch("search and download"), self._downloader(run) as downloader:
@@ -125,8 +133,6 @@ class Workshop(ExitStack):
             training.rows = [row for row in training.rows if row.engine != "curated"]
         if not training.rows:
             raise C2CError(training.why_empty())
-        first_web = sum(row.step == 0 and not row.labelled for row in training.rows)
-        training.first_step_size = len(curated.members[0]) if curated else first_web
         junk = [Picture.of(file) for file in picture_files(Path(run.locate(setup.junk)))] if setup.junk else []
         training.rows = with_noise(training.rows, benchmark.brings, setup.wrong_labels, junk, setup.junk_share)
         if setup.downscale:
@@ -169,6 +175,14 @@ class Workshop(ExitStack):
 
 def _backbone_names(run: Run) -> list[str]:
     return [run.locate(name) for name in run.setup.backbone or [DEFAULT_BACKBONE]]
+
+
+def _uses_curated(run: Run) -> bool:
+    return run.setup.data != "web" or bool(run.setup.validation)
+
+
+def _counts_budget(run: Run) -> bool:
+    return isinstance(run.tuning.budget, str) and not run.tuning.budget_pictures
 
 
 def _trains(run: Run) -> bool:

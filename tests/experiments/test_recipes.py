@@ -61,6 +61,8 @@ def test_a_list_of_suffixes_is_the_steps_of_a_domain_incremental_recipe():
         ("budget: [tight, loose]", "loose"),
         ("per_class: -1", "per_class cannot be -1"),
         ("top_k: 5\ntop-k: 6", "twice"),
+        ("since: 01/02/2024", "01/02/2024. is not a date"),
+        ("clean: [null, c2c]", "Write `none`"),
         ("head: []", "empty list"),
         ("data: curated", "needs a curated training set"),
         ("junk_share: 0.2", "needs `junk`"),
@@ -85,6 +87,14 @@ def test_shipped_recipes_are_valid_and_leave_nothing_to_our_defaults(name):
         assert run.tuning.head != "gda" and run.tuning.clean != "auto"
         if run.setup.scenario in scenarios.STEP_COLUMNS:
             assert len(scenarios.shift_steps(run.setup, run.setup.steps)) in (4, 10)
+
+
+def test_another_test_set_is_not_paired_with_the_papers_training_split():
+    recipe = load_recipe("pets", {"test": "mine"})
+    assert [(run.setup.data, run.setup.curated) for run in recipe.runs] == [("web", None)] * 3
+    assert "no curated pictures" in recipe.warnings[0]
+    runs = load_recipe("pacs", {"test": "mine", "curated": "mine too"}).runs
+    assert {(run.setup.data, run.setup.test_share) for run in runs} == {("web", None), ("curated", None)}
 
 
 def test_runs_are_set_beside_the_figure_for_the_same_method():

@@ -153,3 +153,15 @@ def test_bad_input_is_refused_before_any_work(run, settings, message):
     with pytest.raises(C2CError, match=message):
         run(**settings)
     assert not Path("out").exists() and not any(Path("cache").rglob("*.jpg"))
+
+
+def test_the_clear10_recipe_reads_numbered_buckets_and_skips_the_background(run, backbone):
+    for bucket in range(11):
+        class_folders(Path("clear/test", str(bucket)), [100 + bucket], ["red", "blue", "green"])
+        class_folders(Path("clear/train", str(bucket)), [bucket], ["red", "blue"])
+        Path("clear/test", str(bucket), "green").rename(Path("clear/test", str(bucket), "BACKGROUND"))
+    paths = {"test": "clear/test", "curated": "clear/train", "backbone": str(backbone)}
+    results = run(source="clear10", **paths, classes=["red", "blue"], variants=[{"data": "curated", "head": "ncm"}])
+    assert column(results["runs"][0], "pictures") == list(range(2, 22, 2))
+    assert column(results["runs"][0], "test_pictures") == [2] * 10
+    assert "never learned: BACKGROUND" in results["warnings"][0] and "no step: 0." in results["warnings"][1]

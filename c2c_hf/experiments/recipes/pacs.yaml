@@ -5,5 +5,5 @@ scenario: domain-incremental
 steps: [photo, {name: art_painting, suffix: art}, cartoon, sketch]
 test: flwrlabs/pacs
 # This dataset has one split, and the paper trains on 8K of its 10K pictures. With your own split, give
-# --test, --curated and --set test_share=null.
+# --test and --curated.
 test_share: 0.2
