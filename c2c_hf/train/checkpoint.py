@@ -88,7 +88,9 @@ def _fingerprint(job: Job, network: torch.nn.Module) -> str:
     examples = job.examples
     run = [
         asdict(job.tuning) | {"accumulate": None},  # May change, as after running out of memory.
+        list(job.runtime.backbones),
         list(examples.names),
+        job.validation and job.validation.labels.tolist(),
         examples.labels.tolist(),
         examples.trusted.tolist(),
         [picture.hash for picture in examples.pictures or ()],

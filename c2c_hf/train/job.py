@@ -15,6 +15,7 @@ from c2c_hf.core.predictors import Layers
 from c2c_hf.core.progress import Progress, silent
 from c2c_hf.core.tuning import Tuning
 from c2c_hf.train.history import Epoch
+from c2c_hf.train.schedules import Schedule
 from c2c_hf.train.selectors import Selector
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class Runtime:
 
     accelerator: Accelerator | None = None
     checkpoint: Path | None = None  # Written after each epoch; training resumes from it.
+    backbones: Sequence[str] = ()  # Their fingerprints, so that a checkpoint of others is refused.
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ class Plan:
     inputs: Callable[[Examples], Inputs]
     export: Callable[[torch.nn.Module], Trained]
     optimiser: Callable[[Iterable[torch.nn.Parameter], float], torch.optim.Optimizer]
-    schedule: Callable[[float, Sequence[float]], float]  # (share of the steps taken, epoch losses) -> rate's factor
+    schedule: Schedule
     learning_rate: float
     batch_size: int
     epochs: int

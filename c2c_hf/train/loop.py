@@ -39,6 +39,7 @@ class _Loop:
         self.stepper = Stepper(plan, job, training, self.accelerator)
         self.selection = Selection(job.selector, job, training) if job.selector else None
         self.history: list[Epoch] = []
+        self.chosen: Epoch  # The best so far; without early stopping, the last.
         self.best: dict[str, torch.Tensor] = {}
 
         # A budget replaces the head's usual epochs. Epochs that the user sets limit it further.
@@ -52,11 +53,13 @@ class _Loop:
         path = self.job.runtime.checkpoint
         checkpoint = Checkpoint(path, self.job, self.accelerator, self.stepper, self.selection) if path else None
         if checkpoint:
-            self.history, self.best = checkpoint.load()
+            history, self.best = checkpoint.load()
+            for epoch in history:
+                self._note(epoch)
         while not self._finished():
             epoch = self._epoch()
-            self.history.append(epoch)
-            if self.stops_early and stopping.best_epoch(self.history) is epoch:
+            self._note(epoch)
+            if self.stops_early and self.chosen is epoch:
                 state = self.stepper.peers[0].state_dict()
                 self.best = {name: value.to("cpu", copy=True) for name, value in state.items()}
             self.accelerator.log(epoch.figures(), step=epoch.steps)
@@ -65,12 +68,19 @@ class _Loop:
         self.job.progress("train", self.steps, self.steps)
         return self._result()
 
+    def _note(self, epoch: Epoch) -> None:
+        # A tie goes to the later epoch: a small validation set often ties, and selection improves with time.
+        judged = self.stops_early and self.history
+        if not judged or (epoch.validation_accuracy or 0) >= (self.chosen.validation_accuracy or 0):
+            self.chosen = epoch
+        self.history.append(epoch)
+        self.plan.schedule.end_epoch(epoch.loss)
+
     def _finished(self) -> bool:
         if not self.history:
             return False
         last = self.history[-1]
-        stale = self.stops_early and last.number - stopping.best_epoch(self.history).number >= self.job.tuning.patience
-        return stale or last.steps >= self.steps
+        return last.steps >= self.steps or last.number - self.chosen.number >= self.job.tuning.patience
 
     def _epoch(self) -> Epoch:
         tuning, stepper, selection = self.job.tuning, self.stepper, self.selection
@@ -86,11 +96,10 @@ class _Loop:
         if selection:
             selection.begin(number)
         stepper.peers.train()
-        losses = [epoch.loss for epoch in self.history]
         total, right = 0.0, 0
         for rows in np.split(order, range(stepper.batch_size, len(order), stepper.batch_size)):
             self.job.progress("train", steps, self.steps)
-            rate = (tuning.learning_rate or self.plan.learning_rate) * self.plan.schedule(steps / self.steps, losses)
+            rate = (tuning.learning_rate or self.plan.learning_rate) * self.plan.schedule.factor(steps / self.steps)
             loss, hits = stepper.step(rows, rate, seed, selection)
             if not math.isfinite(loss):
                 raise C2CError(f"Training diverged in epoch {number}: set a learning rate below {rate:g}.")
@@ -110,7 +119,6 @@ class _Loop:
 
     def _result(self) -> Trained:
         network = self.stepper.peers[0].eval()
-        chosen = stopping.best_epoch(self.history) if self.stops_early else self.history[-1]
         if self.stops_early:
             network.load_state_dict(self.best)
         if self.job.normalise:
@@ -123,8 +131,8 @@ class _Loop:
         return replace(
             self.plan.export(network.cpu()),
             history=self.history,
-            chosen_epoch=chosen.number,
+            chosen_epoch=self.chosen.number,
             effective_epochs=self.history[-1].drawn / len(self.rows),
-            verdicts=self.selection.verdicts(chosen) if self.selection else None,
+            verdicts=self.selection.verdicts(self.chosen) if self.selection else None,
             warnings=[warning] if self.job.smooth and raised != omega and classes > 1 else [],
         )

@@ -9,23 +9,24 @@ from c2c_hf.core.examples import Examples
 from c2c_hf.core.predictors import joined
 from c2c_hf.train.job import Inputs, Job, Plan, Trained
 from c2c_hf.train.networks import as_layers, linears
-from c2c_hf.train.schedules import linear_decay, on_plateau
+from c2c_hf.train.schedules import LinearDecay, OnPlateau, Schedule
 
 
 def probe_plan(job: Job, build: Callable[[int, int], torch.nn.Module]) -> Plan:
     """`build(width, classes)` gives a Sequential of Linear layers with ReLU, and perhaps dropout, between them."""
     width = sum(features.vectors.shape[1] for features in job.examples.features)
-    batch_size, epochs, schedule = 512, 300, on_plateau
+    schedule: type[Schedule]
+    batch_size, epochs, schedule = 512, 300, OnPlateau
     if job.selector and job.tuning.budget is None:
         # Dropping starts in the third epoch. At one step an epoch it would judge by a random probe, and starve classes.
         # And while the rows change from epoch to epoch, a flat loss says nothing.
-        batch_size, epochs, schedule = int(np.clip(len(job.weights) // 32, 8, 512)), 60, linear_decay
+        batch_size, epochs, schedule = int(np.clip(len(job.weights) // 32, 8, 512)), 60, LinearDecay
     return Plan(
         lambda: build(width, len(job.examples.names)),
         _vectors,
         lambda network: Trained(as_layers(linears(network))),
         torch.optim.Adam,
-        schedule,
+        schedule(),
         learning_rate=1e-3,
         batch_size=batch_size,
         epochs=epochs,

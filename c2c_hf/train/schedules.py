@@ -1,7 +1,6 @@
 """How long training runs, at what rate, and in which order it sees the pictures."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,18 +14,34 @@ def budget_steps(budget: str | int, pictures: int, batch_size: int) -> int:
     return budget
 
 
-def linear_decay(done: float, losses: Sequence[float]) -> float:
-    return 1 - done
+class Schedule:
+    """A constant rate. A schedule's state comes from the epochs' losses alone, so a checkpoint need not hold it."""
+
+    def end_epoch(self, loss: float) -> None:
+        pass
+
+    def factor(self, done: float) -> float:
+        """What multiplies the learning rate, when this share of the steps has been taken."""
+        return 1
 
 
-def on_plateau(done: float, losses: Sequence[float]) -> float:
-    """A tenth after more than 10 flat epochs. Unlike torch's scheduler it holds no state for a checkpoint to save."""
-    factor, best, flat = 1.0, math.inf, 0
-    for loss in losses:
-        best, flat = (loss, 0) if loss < best * (1 - 1e-4) else (best, flat + 1)
-        if flat > 10:
-            factor, flat = factor / 10, 0
-    return factor
+class LinearDecay(Schedule):
+    def factor(self, done: float) -> float:
+        return 1 - done
+
+
+class OnPlateau(Schedule):
+    """A tenth after more than 10 flat epochs, as torch's ReduceLROnPlateau."""
+
+    _factor, _best, _flat = 1.0, math.inf, 0
+
+    def end_epoch(self, loss: float) -> None:
+        self._best, self._flat = (loss, 0) if loss < self._best * (1 - 1e-4) else (self._best, self._flat + 1)
+        if self._flat > 10:
+            self._factor, self._flat = self._factor / 10, 0
+
+    def factor(self, done: float) -> float:
+        return self._factor
 
 
 def epoch_order(rows: np.ndarray, labels: np.ndarray, sampling: str, generator: np.random.Generator) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Early stopping: which pictures judge an epoch, and which epoch wins."""
+"""Early stopping: which pictures judge an epoch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ import numpy as np
 from c2c_hf.core.errors import C2CError
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.names import class_key
-from c2c_hf.train.history import Epoch
 from c2c_hf.train.job import Job
 
 _ONE_IN = 5
@@ -48,11 +47,6 @@ def split(job: Job) -> tuple[np.ndarray, Judge | None]:
         )
     training[held] = False
     return training, Judge(examples, held, examples.labels[held])
-
-
-def best_epoch(history: Sequence[Epoch]) -> Epoch:
-    """The last of the best, because a small validation set often ties and selection improves with time."""
-    return max(reversed(history), key=lambda epoch: epoch.validation_accuracy or 0)
 
 
 def _curated(validation: Examples, names: Sequence[str]) -> Judge:

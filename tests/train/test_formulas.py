@@ -80,9 +80,11 @@ def test_budget_steps(budget, pictures, steps):
 def test_the_plateau_rule_is_torchs(losses):
     optimiser = torch.optim.SGD([torch.zeros(1, requires_grad=True)], 1.0)
     theirs = torch.optim.lr_scheduler.ReduceLROnPlateau(optimiser, factor=0.1, patience=10)
+    ours = schedules.OnPlateau()
     for loss in losses:
         theirs.step(loss)
-    assert schedules.on_plateau(0, losses) == pytest.approx(optimiser.param_groups[0]["lr"])
+        ours.end_epoch(loss)
+    assert ours.factor(0) == pytest.approx(optimiser.param_groups[0]["lr"])
 
 
 @given(st.lists(st.integers(0, 4), min_size=2, max_size=60))

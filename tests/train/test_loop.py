@@ -4,6 +4,8 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from c2c_hf.core.errors import C2CError
@@ -77,6 +79,19 @@ def test_accumulating_changes_nothing():
     assert same_head(whole, parts, 1e-5)
 
 
+def test_mixed_precision_trains_in_bf16_and_saves_full_weights():
+    saved = dict(AcceleratorState._shared_state)  # Accelerate fixes the precision for the whole process.
+    AcceleratorState._shared_state.clear()
+    try:
+        mixed = fit(blobs(), QUICK(epochs=5), runtime=Runtime(Accelerator(mixed_precision="bf16")))
+    finally:
+        AcceleratorState._shared_state.clear()
+        AcceleratorState._shared_state.update(saved)
+    full = fit(blobs(), QUICK(epochs=5))
+    assert mixed.head.layers[0][0].dtype == np.float32
+    assert same_head(mixed, full, 2e-3) and not same_head(mixed, full)
+
+
 def test_early_stopping_returns_the_best_epoch():
     contrary = with_wrong_labels(blobs(seed=1), slice(None))  # The more it learns, the worse it does on these.
     tuning = QUICK(head="mlp", learning_rate=1e-5, patience=3, epochs=50)
@@ -129,6 +144,8 @@ def test_an_interrupted_run_resumes_to_the_same_result(head, clean, tmp_path):
     assert [epoch.figures() for epoch in resumed.history] == [epoch.figures() for epoch in unbroken.history]
     with pytest.raises(C2CError, match="other data or settings"):
         run(replace(tuning, seed=1), runtime=runtime)
+    with pytest.raises(C2CError, match="other data or settings"):
+        run(tuning, runtime=replace(runtime, backbones=["another"]))
     runtime.checkpoint.write_bytes(b"half")
     with pytest.raises(C2CError, match="damaged"):
         run(tuning, runtime=runtime)

@@ -4,7 +4,7 @@ from functools import partial
 
 from c2c_hf.core.errors import C2CError
 from c2c_hf.train.job import Job, Plan, Trained
-from c2c_hf.train.schedules import linear_decay
+from c2c_hf.train.schedules import LinearDecay
 
 
 def plan_finetune(job: Job) -> Plan:
@@ -33,7 +33,7 @@ def plan_finetune(job: Job) -> Plan:
         lambda examples: pixels.Pixels(examples.pictures or (), preprocess),
         export,
         lambda parameters, rate: torch.optim.SGD(parameters, rate, momentum=0.9),
-        linear_decay,
+        LinearDecay(),
         learning_rate=0.1 if like_the_paper else 0.003,
         batch_size=128,
         epochs=250 if job.examples.labelled.all() else 50,
