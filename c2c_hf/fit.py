@@ -22,6 +22,7 @@ from c2c_hf.train.selectors import SELECTORS
 
 HEAD_NAMES = tuple(HEADS)
 CLEAN_NAMES = (*CLEANERS, *SELECTORS)
+_READ_NAMES = ("gda", "zero-shot")  # Heads that can do with no picture, given a backbone that reads text.
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,11 @@ def fit(
 
     progress("clean", 0, 1)
     verdicts = _spare_trusted(CLEANERS["none" if selector else tuning.clean](examples, tuning), examples)
+    by_name = tuning.head in _READ_NAMES and any(features.text for features in examples.features)
+    if not (verdicts.weights.any() or by_name):
+        raise C2CError(
+            " ".join(["Cleaning dropped every picture: try other queries or --clean none.", *verdicts.warnings])
+        )
     progress("clean", 1, 1)
 
     trained = Trained(Layers([]))
@@ -110,8 +116,6 @@ def fit(
 def _spare_trusted(verdicts: Verdicts, examples: Examples) -> Verdicts:
     weights = np.where(examples.trusted, np.maximum(verdicts.weights, 1), verdicts.weights)
     reasons = ["" if trusted else reason for trusted, reason in zip(examples.trusted, verdicts.reasons, strict=True)]
-    if not weights.any():
-        raise C2CError("Cleaning dropped every picture: try other queries, or --clean none.")
     return replace(verdicts, weights=weights, reasons=reasons)
 
 

@@ -101,7 +101,7 @@ def _accelerator(options: argparse.Namespace) -> Accelerator:
 def _save(out: Path, fitted: Fit, examples: Examples, backbones: Sequence[Backbone]) -> None:
     save_model(out / "model", backbones, fitted.head, fitted.names, novelty=fitted.novelty, tuned=fitted.tuned)
     verdicts = fitted.verdicts
-    rows = {
+    rows: dict[str, Any] = {
         "hash": [each.hash for each in examples.pictures or ()],
         "label": [fitted.names[n] for n in examples.labels],
     }

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load, save
 
+from c2c_hf.clean import CLEANERS
 from c2c_hf.core.errors import C2CError
 from c2c_hf.core.examples import Features, Text
 from c2c_hf.core.predictors import Neighbours, from_arrays, to_arrays
@@ -61,8 +62,6 @@ def test_a_head_takes_one_class_with_one_picture(head):
 
 @pytest.mark.parametrize("head", ["linear", "mlp", "ncm", "knn"])
 def test_dropped_rows_do_not_reach_a_head(head, monkeypatch):
-    from c2c_hf.clean import CLEANERS
-
     examples = blobs()
     verdicts = CLEANERS["none"](examples, Tuning())
     monkeypatch.setitem(CLEANERS, "odd", lambda *_: replace(verdicts, weights=np.arange(60.0) % 2))
@@ -72,6 +71,15 @@ def test_dropped_rows_do_not_reach_a_head(head, monkeypatch):
         fit(replace(examples, features=f), QUICK(head, clean="odd")) for f in (examples.features, [Features(spoilt)])
     ]
     assert np.allclose(*(fitted.logits(examples.features) for fitted in fits), atol=1e-5)
+
+
+def test_when_cleaning_drops_everything_only_the_names_can_serve(monkeypatch):
+    examples = examples_for("zero-shot")
+    nothing = replace(CLEANERS["none"](examples, Tuning()), weights=np.zeros(60), warnings=["All are alike."])
+    monkeypatch.setitem(CLEANERS, "all", lambda *_: nothing)
+    assert accuracy(fit(examples, Tuning(clean="all")), examples) >= 0.95
+    with pytest.raises(C2CError, match="All are alike"):
+        fit(examples, Tuning("ncm", "all"))
 
 
 def test_a_labelled_picture_weighs_more():
