@@ -45,7 +45,7 @@ def build(
 ) -> None:
     """Search for each class of a timeline, split the links into train and test, and write the dataset."""
     arrivals = read_timeline(timeline or EVOTRENDS)
-    out = out or Path(timeline.stem if timeline and timeline.resolve() != EVOTRENDS else "evotrends")
+    out = out or Path(timeline.stem if timeline and arrivals != read_timeline() else "evotrends")
     benchmark.check_benchmark_folder(out, timeline or EVOTRENDS)
     if clean not in CLEANERS:
         raise C2CError(f"There is no cleaner {clean!r}. Choose one of: {', '.join(CLEANERS)}.")

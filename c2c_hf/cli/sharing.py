@@ -35,11 +35,10 @@ def push(
     json: JsonOption = False,
 ) -> None:
     """Publish the model, its links-only dataset and a Space on the Hugging Face Hub."""
-    from c2c_hf.project import sharing
     from c2c_hf.publish.files import size
 
     with console.opened(project) as opened:
-        pushed = sharing.push(opened, repo, private=not public, dry_run=dry_run, space=space)
+        pushed = opened.push_to_hub(repo, private=not public, dry_run=dry_run, space=space)
     console.warn(pushed.warnings)
     sizes = {kind: {name: size(file) for name, file in files.items()} for kind, files in pushed.files.items()}
     if json:
@@ -67,18 +66,8 @@ def rebuild(
     json: JsonOption = False,
 ) -> None:
     """Make a new project from a links-only dataset: download, clean and train, with no search."""
-    from c2c_hf.project import sharing
-
     with console.opened(project) as opened:
-        rebuilt = sharing.rebuild(opened, source, allow_private_hosts, backbone, keep_changed)
-    report = rebuilt.report
-    console.warn(warning for warning in report.warnings if warning not in report.failures)
-    if json:
-        console.say_json(asdict(report) | {"dead": rebuilt.dead, "changed": rebuilt.changed})
-    else:
-        counts = [(name, each["found"], each["downloaded"], each["kept"]) for name, each in report.classes.items()]
-        console.say_table(["class", "links", "downloaded", "kept"], counts)
-        console.say(f"Dead links: {len(rebuilt.dead):,}. Changed pictures: {len(rebuilt.changed):,}.")
-        console.say(f"The model is in {report.model}")
-    if report.failures:
-        raise C2CError(" ".join(report.failures))
+        rebuilt = opened.rebuild(
+            source, allow_private_hosts=allow_private_hosts, backbone=backbone, keep_changed=keep_changed
+        )
+    console.say_report(rebuilt, json)

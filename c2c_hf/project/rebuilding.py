@@ -25,9 +25,8 @@ from c2c_hf.search.queries import parse_filters
 _HIT = ("query", "rank", "url", "thumbnail", "page", "licence", "author", "date")
 
 
-@dataclass(frozen=True)
-class Rebuilt:
-    report: Report
+@dataclass(frozen=True, kw_only=True)
+class Rebuilt(Report):
     dead: dict[str, str]  # Links that gave no picture, and why.
     changed: list[str]  # Links whose picture is not the published one.
 
@@ -69,7 +68,7 @@ def rebuild_into(
         if len(state.classes) < 2:
             raise C2CError(f"Fewer than two classes have pictures, so no model was made. {' '.join(warnings)}")
         commit(folder, state, progress)
-        return Rebuilt(report(folder, state, warnings, failures), dead, changed)
+        return Rebuilt(**vars(report(folder, state, warnings, failures)), dead=dead, changed=changed)
 
 
 def _require_new(folder: Folder) -> None:

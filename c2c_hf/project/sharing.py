@@ -75,9 +75,8 @@ def _write_preview(folder: Folder, pushed: publish.Pushed, rows: list[Row]) -> N
     sections = defaultdict(list)
     for row in sample:
         sections[row["label"] if titled else "All classes"].append((folder.pictures.get(row["hash"]), ""))
-    preview = folder.store / "preview"
-    with atomic_folder(preview) as new:
+    with atomic_folder(folder.preview) as new:
         write_files({f"{kind}-card.md": files["README.md"] for kind, files in pushed.files.items()}, new)
         if sample:
             contact_sheet(list(sections.items()), new / "sample.jpg")
-            pushed.sheet = preview / "sample.jpg"
+            pushed.sheet = folder.preview / "sample.jpg"

@@ -14,6 +14,7 @@ from c2c_hf.publish.privacy import COLUMNS, Row, hub_id, link_row
 from c2c_hf.publish.timeline import EVOTRENDS, Arrival, read_timeline
 
 SPLITS = ("train", "test")
+_UNHARVESTED = "description: Timeline "  # In the metadata of `unharvested_card` alone.
 
 
 def benchmark_files(
@@ -69,8 +70,9 @@ def unharvested_card() -> str:
 
 
 def check_benchmark_folder(folder: Path, timeline: Path) -> None:
-    """The timeline may lie in the folder, as EvoTrends' does beside its card."""
-    if folder.resolve() != EVOTRENDS.parent:
+    """The folder may hold the timeline, or be a clone's `evotrends/`, whose card is ours to replace."""
+    card = folder / "README.md"
+    if not (card.is_file() and _UNHARVESTED.encode() in card.read_bytes()):
         check_destination(folder, allowed=[timeline])
 
 

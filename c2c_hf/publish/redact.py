@@ -1,45 +1,30 @@
-"""Takes this machine's paths and addresses out of files that other stages wrote, before they are pushed."""
+"""Takes this machine's paths and addresses out of JSON that other stages wrote, before it is pushed."""
 
-import json
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from pathlib import PureWindowsPath
 from typing import Any
 
-from c2c_hf.publish.files import Files, content
 from c2c_hf.publish.privacy import hub_id
 
 HIDDEN = "(local)"
-_TEXT_FILES = (".json", ".md", ".csv", ".yaml", ".yml", ".txt")
-_PLACE_SETTINGS = ("backbone", "clean_backbone", "labelled", "test", "curated", "validation", "_name_or_path")
+_PLACES = ("backbone", "clean_backbone", "labelled", "test", "curated", "junk", "label_names", "_name_or_path")
 
 
-def local_places(value: Any, key: str = "") -> Iterator[str]:
-    """The folders, files and SearXNG addresses named anywhere in nested settings."""
-    if isinstance(value, Mapping):
-        for name, inner in value.items():
-            yield from local_places(inner, str(name))
-    elif isinstance(value, list | tuple):
-        for inner in value:
-            yield from local_places(inner, key)
-    elif isinstance(value, str):
-        place = value.partition(":")[2] if key == "engine" else value if key in _PLACE_SETTINGS else ""
-        if place and not hub_id(place):
-            yield place
+def redacted(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: redacted(inner, name) for name, inner in value.items()}
+    if isinstance(value, list):
+        if key == "warnings":
+            return [line for line in value if not may_name_a_place(line)]
+        return value if key == "classes" else [redacted(inner, key) for inner in value]
+    if not isinstance(value, str) or not value:
+        return value
+    if key == "engine":
+        kind, _, place = value.partition(":")
+        return value if not place or (kind == "table" and hub_id(place)) else f"{kind}:{HIDDEN}"
+    if key == "head":  # A researcher's own is a file.
+        return PureWindowsPath(value).name
+    return HIDDEN if key == "classes" or (key in _PLACES and not hub_id(value)) else value
 
 
-def redacted(files: Files, places: Iterable[str]) -> Files:
-    """Text files with each of `places` hidden. A bare folder name such as `cats` gives nothing away, and stays."""
-    telling = {place.rstrip("/\\") for place in places if re.search(r"[/\\]", place.rstrip("/\\"))}
-    spellings = {each for place in telling for each in (place, *(_in_json(place, flag) for flag in (True, False)))}
-    if not spellings:
-        return files
-    pattern = re.compile(b"|".join(re.escape(each.encode()) for each in sorted(spellings, key=len, reverse=True)))
-    clean = dict(files)
-    for name, file in files.items():
-        if name.endswith(_TEXT_FILES):
-            clean[name] = pattern.sub(HIDDEN.encode(), content(file))
-    return clean
-
-
-def _in_json(text: str, ascii_only: bool) -> str:
-    return json.dumps(text, ensure_ascii=ascii_only)[1:-1]
+def may_name_a_place(text: str) -> bool:
+    return "/" in text or "\\" in text

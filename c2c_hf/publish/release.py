@@ -13,7 +13,7 @@ from c2c_hf.publish.dataset import LINKS, dataset_files, link_warnings
 from c2c_hf.publish.files import Files, files_in, json_file
 from c2c_hf.publish.hub import PlanNeeded, Repository, check_name
 from c2c_hf.publish.privacy import Record, Row, hub_id, public_links
-from c2c_hf.publish.redact import HIDDEN, local_places, redacted
+from c2c_hf.publish.redact import HIDDEN, redacted
 from c2c_hf.publish.space import space_files
 
 SAMPLE = 280  # The authors looked over "a few hundred".
@@ -87,7 +87,10 @@ def _model_files(model: Path, record: Record) -> Files:
     # The manifest names a local backbone by its folder, and a config may remember where it was loaded from.
     backbones = [hub_id(name) or HIDDEN for name in record["settings"]["backbone"]]
     files[MANIFEST] = json_file(read_json(model / MANIFEST) | {"backbones": backbones})
-    return redacted(files, local_places(record["settings"]))
+    for name in files:
+        if Path(name).name == "config.json":
+            files[name] = json_file(redacted(read_json(model / name)))
+    return files
 
 
 def _refuse_private_features(record: Record, rows: Sequence[Row]) -> None:

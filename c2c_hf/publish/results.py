@@ -1,28 +1,39 @@
 """Publishes the results of an experiment, as a dataset repository."""
 
 from pathlib import Path
+from typing import Any
 
 from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import read_json
-from c2c_hf.publish.cards import TAGS, render
-from c2c_hf.publish.files import Files
+from c2c_hf.publish.cards import TAGS, as_text, render
+from c2c_hf.publish.files import Files, json_file
 from c2c_hf.publish.hub import Repository, check_push
-from c2c_hf.publish.redact import local_places, redacted
+from c2c_hf.publish.redact import may_name_a_place, redacted
 
-_RESULTS = (".json", ".csv", ".md", ".png")
+_DATA, _TABLES, _PLOTS = "results.json", "results.md", ("accuracy.png", "selection-*.png")
 
 
 def push_results(folder: Path, repo: str, private: bool = True) -> str:
-    """Send the tables and plots at the top of `folder`, never the pictures or caches below it. Returns the URL."""
+    """Send the figures, tables and plots of a finished `c2c run`, and nothing else in `folder`. Returns the URL."""
     check_push(repo)
-    if not (folder / "results.json").is_file():
-        raise C2CError(f"{folder} has no results.json. Give the --out folder of a finished `c2c run`.")
-    results = read_json(folder / "results.json")
-    files: Files = {path.name: path for path in sorted(folder.glob("[!.]*")) if path.suffix in _RESULTS}
-    files = redacted(files, local_places(results))
-    names = [name for name in files if name != "README.md"]
-    card = render("results.md", {"tags": TAGS, "viewer": False}, repo=repo, runs=len(results["runs"]), files=names)
+    if not (folder / _DATA).is_file():
+        raise C2CError(f"{folder} has no {_DATA}. Give the --out folder of a finished `c2c run`.")
+    results = read_json(folder / _DATA)
+    public = redacted(results)
+    files: Files = {_DATA: json_file(public)}
+    # The summary holds the swept settings, which label the tables' rows and are drawn into the plots.
+    if shown := public["summary"] == results["summary"]:
+        files[_TABLES] = _tables(folder, results)
+        files |= {path.name: path for pattern in _PLOTS for path in sorted(folder.glob(pattern))}
+    card = render("results.md", {"tags": TAGS, "viewer": False}, repo=repo, runs=len(results["runs"]), shown=shown)
     repository = Repository.open("dataset", repo, private)
     repository.create()
-    repository.upload(files | {"README.md": card.encode()}, [])
+    repository.upload(files | {"README.md": card.encode()}, [_TABLES, *_PLOTS])
     return repository.url
+
+
+def _tables(folder: Path, results: dict[str, Any]) -> bytes:
+    warnings = [line for each in (results, *results["runs"]) for line in each["warnings"]]
+    withheld = {f"- {as_text(line)}" for line in warnings if may_name_a_place(line)}
+    lines = (folder / _TABLES).read_text(encoding="utf-8").splitlines()
+    return "".join(f"{line}\n" for line in lines if line not in withheld).encode()

@@ -1,6 +1,7 @@
 """The EvoTrends script, from a timeline to the recipe's results."""
 
 import runpy
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ from c2c_hf.core.errors import C2CError
 from c2c_hf.experiments.recipe import load_recipe
 from c2c_hf.experiments.runner import run_recipe
 from c2c_hf.publish import push_results
+from c2c_hf.publish.benchmark import unharvested_card
+from c2c_hf.publish.timeline import EVOTRENDS
 from tests.publish.conftest import PICTURES
 
 SCRIPT = Path(__file__).parents[2] / "dataset_scripts" / "build_evotrends.py"
@@ -43,6 +46,18 @@ def test_a_timeline_becomes_a_benchmark_that_the_recipe_runs(build, web, hub, ba
     push_results(Path("results"), "ann/results")
     for name, data in hub.repos["dataset", "ann/results"].files.items():
         assert str(tmp_path.parent).encode() not in data, name
+
+
+def test_evotrends_itself_is_harvested_into_a_clone(build):
+    Path("evotrends").mkdir()
+    Path("evotrends/README.md").write_text(unharvested_card(), encoding="utf-8")
+    shutil.copy(EVOTRENDS, "evotrends")
+    assert load_dataset("evotrends", split="train").num_rows == 39
+    build(timeline=None, per_class=6, near_duplicate=0.999)
+    assert len(set(load_dataset("evotrends", split="test")["label"])) == 39
+    assert load_dataset("evotrends", "timeline", split="train").num_rows == 39
+    assert len(get_dataset_config_names("evotrends")) == 23
+    assert "model-written" in Path("evotrends/README.md").read_text(encoding="utf-8")
 
 
 def test_harvesting_again_asks_for_nothing_unless_told_to_recheck(build, web):

@@ -9,6 +9,7 @@ from huggingface_hub import SpaceCard, constants
 
 from c2c_hf.core.errors import C2CError
 from c2c_hf.publish import check_push, plan_push, push, push_results, read_links, sample_links
+from c2c_hf.publish.cards import as_text
 from tests.publish.plain import record_of, row, rows_of
 
 REPO = "ann/cats"
@@ -105,15 +106,28 @@ def test_the_sample_is_random_and_of_published_pictures():
     assert len(sample_links(rows[-5:])) == 3
 
 
-def test_results_go_up_without_pictures_or_paths(hub):
-    runs = [{"engine": ["folder:/home/zoë/web", "searxng:http://search.lan/"], "backbone": "facebook/dinov2-small"}]
-    Path("out/cache").mkdir(parents=True)
-    Path("out/cache/picture.png").write_bytes(b"private")
-    Path("out/results.json").write_text(json.dumps({"runs": runs, "test": "C:\\Users\\zoë\\test"}))
-    Path("out/results.md").write_text("folder:/home/zoë/web scored 0.5", encoding="utf-8")
-    assert push_results(Path("out"), REPO) == f"{hub.url}/datasets/{REPO}"
-    files = hub.repos["dataset", REPO].files
-    assert set(files) == {"README.md", "results.json", "results.md"}
-    hidden = {"engine": ["folder:(local)", "searxng:(local)/"], "backbone": "facebook/dinov2-small"}
-    assert json.loads(files["results.json"]) == {"runs": [hidden], "test": "(local)"}
-    assert files["results.md"] == b"folder:(local) scored 0.5"
+def pushed_results(hub, swept):
+    run = {"engine": ["folder:web/cats", "searxng:http://search.lan/", "table:ann/links"], "classes": ["a/b"]}
+    run |= {"test": "C:\\Users\\zoe\\test", "backbone": "org/model", "head": "/home/zoe/mine.py", "warnings": []}
+    warnings = ["Skipped /home/zoe/my_cat.jpg", "Too few"]
+    results = {"runs": [run], "summary": [{"settings": {swept: run[swept]}}], "warnings": warnings}
+    Path("results.json").write_text(json.dumps(results))
+    Path("results.md").write_text("".join(f"- {as_text(line)}\n" for line in warnings))
+    for name in ("accuracy.png", "holiday.png"):
+        Path(name).write_bytes(b"picture")
+    assert push_results(Path(), REPO) == f"{hub.url}/datasets/{REPO}"
+    return hub.repos["dataset", REPO].files
+
+
+def test_results_go_up_without_paths_or_other_files(hub):
+    files = pushed_results(hub, "backbone")
+    assert set(files) == {"README.md", "results.json", "results.md", "accuracy.png"}
+    (run,) = json.loads(files["results.json"])["runs"]
+    assert run["engine"] == ["folder:(local)", "searxng:(local)", "table:ann/links"]
+    assert (run["backbone"], run["head"], run["classes"]) == ("org/model", "mine.py", ["a/b"])
+    assert files["results.md"] == b"- Too few\n"
+    assert not any(b"zoe" in data for data in files.values())
+
+
+def test_plots_labelled_with_local_places_stay_here(hub):
+    assert set(pushed_results(hub, "engine")) == {"README.md", "results.json"}

@@ -11,10 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 from datasets import load_dataset
 from PIL import Image
-from typer import Typer
 from typer.testing import CliRunner
 
-from c2c_hf.cli import sharing as commands
+from c2c_hf.cli import app
 from c2c_hf.core.errors import C2CError
 from c2c_hf.project import Project
 from tests.publish.conftest import PICTURES, picture
@@ -23,9 +22,6 @@ REPO = "ann/things"
 
 
 def c2c(*arguments):
-    app = Typer()
-    for command in (commands.export, commands.push, commands.rebuild):
-        app.command()(command)
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
@@ -96,6 +92,14 @@ def test_nothing_local_is_pushed_and_the_cards_snippet_runs(learn, hub, web, tmp
     Path("photo.jpg").write_bytes(picture("owl", "new"))
     exec(card.split("```python\n")[1].split("```")[0], {})
     assert f"'label': {project.predict('photo.jpg')[0]['label']!r}" in capsys.readouterr().out[:50]
+
+
+def test_the_local_model_has_a_card_whose_snippet_runs(learn, monkeypatch, capsys):
+    project = learn()
+    monkeypatch.chdir(project.model_path)
+    Path("photo.jpg").write_bytes(picture("owl", "new"))
+    exec(Path("README.md").read_text(encoding="utf-8").split("```python\n")[1].split("```")[0], {})
+    assert capsys.readouterr().out.startswith(f"[{{'label': {project.predict('photo.jpg')[0]['label']!r}")
 
 
 def test_a_dry_run_needs_no_token_and_sends_nothing(learn, hub, monkeypatch):
