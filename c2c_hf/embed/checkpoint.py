@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -42,13 +43,34 @@ def locate(name: str | Path, patterns: Sequence[str], is_complete: Callable[[Pat
         ) from error
 
 
+def _converted_revision(repo: str, snapshot: Path) -> str | None:
+    """For an old model with pickled weights, the Hub's own bot offers safetensors in a pull request."""
+    for reference in sorted(snapshot.parents[1].glob("refs/refs/pr/*")):
+        return f"refs/pr/{reference.name}"
+
+    import httpx
+    from huggingface_hub import get_repo_discussions
+
+    with suppress(OSError, httpx.HTTPError):
+        for offer in get_repo_discussions(repo, author="SFconvertbot", discussion_type="pull_request"):
+            return offer.git_reference
+    return None
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     folder: Path
 
     @classmethod
     def find(cls, name: str | Path) -> "Checkpoint":
-        return cls(locate(name, _FILES, lambda folder: cls(folder).is_complete()))
+        def fetch(name: str | Path) -> "Checkpoint":
+            return cls(locate(name, _FILES, lambda folder: cls(folder).is_complete()))
+
+        found = fetch(name)
+        if found.shards or Path(name).expanduser().is_dir() or "@" in str(name):
+            return found
+        revision = _converted_revision(str(name), found.folder)
+        return fetch(f"{name}@{revision}") if revision else found
 
     def is_complete(self) -> bool:
         """An interrupted download leaves some of the files."""

@@ -7,7 +7,7 @@ from typing import Any
 from c2c_hf.embed.preprocess import Preprocessing
 
 # Configs store only what differs from these defaults of transformers. A test compares them.
-_BASE = {"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12, "num_channels": 3}
+_BASE = {"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12}
 _SIGLIP = {**_BASE, "hidden_act": "gelu_pytorch_tanh", "layer_norm_eps": 1e-6}
 _CLIP = {**_BASE, "hidden_act": "quick_gelu", "layer_norm_eps": 1e-5}
 DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
@@ -58,7 +58,7 @@ def is_native(config: Mapping[str, Any], processor: Mapping[str, Any]) -> bool:
     settings = _settings(config, "vision")
     return (
         settings["hidden_act"] in ACTIVATIONS
-        and settings["num_channels"] == 3
+        and settings.get("num_channels", 3) == 3
         and isinstance(settings["patch_size"], int)
         and (config["model_type"] == "dinov2" or preprocessing.side == settings["image_size"])
         and not settings.get("use_swiglu_ffn")

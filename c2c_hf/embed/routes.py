@@ -16,6 +16,7 @@ from c2c_hf.core.errors import C2CError
 from c2c_hf.embed.body import WEIGHTS, Body
 
 PRECISIONS = ("int8", "bf16", "fp32", "torch")
+INT8 = "int8a"  # In cache keys. Change the letter whenever quantising changes.
 _TINY = 8_000_000  # Bytes of weights, below which lower precision saves no time.
 _KEPT_LOADED = 4
 
@@ -39,7 +40,7 @@ class Route:
 
     def __str__(self) -> str:
         """Part of the feature cache's key. It leaves out which of several GPUs did the work."""
-        return "-".join([self.runtime, self.device.partition(":")[0], self.precision, *["int8"] * self.quantised])
+        return "-".join([self.runtime, self.device.partition(":")[0], self.precision, *[INT8] * self.quantised])
 
 
 def choose_route(body: Body, *, exact: bool, precision: str | None = None) -> Route:
@@ -48,9 +49,11 @@ def choose_route(body: Body, *, exact: bool, precision: str | None = None) -> Ro
     if precision not in PRECISIONS:
         raise C2CError(f"C2C_PRECISION is {precision!r}. Unset it, or choose from {', '.join(PRECISIONS)}.")
     full = precision in ("fp32", "torch") or (body.folder / WEIGHTS).stat().st_size < _TINY
+    # Half precision is known to be close for our own families. For others it is good enough to train on.
+    full = full or (exact and not body.is_native)
     device = pick_device()
     if device != "cpu":
-        # Some architectures that were trained in bf16 overflow fp16; ours are known not to.
+        # Some architectures that were trained in bf16 overflow fp16.
         return Route(device, "torch", "fp32" if full else "fp16" if body.is_native else "bf16")
 
     from c2c_hf.embed.cpu.engine import float_precision, gains_from_int8

@@ -22,7 +22,7 @@ class TorchRuntime:
         self._device, self._dtype, self._has_head = device, _DTYPES[precision], body.head is not None
         # Kernels are chosen by shape, so a fixed batch keeps a picture's features independent of its company.
         self.batch = 1 if device == "cpu" else 64
-        self._network = load_network(body).to(device, self._dtype)
+        self._network = load_network(body).to(device, self._dtype, memory_format=torch.channels_last)
         self._lock = threading.Lock()
         # Bytes are a quarter of the copying, and leave the arithmetic to the device.
         self._bytes = Preprocessing.of(body.processor)

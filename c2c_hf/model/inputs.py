@@ -5,12 +5,13 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from PIL import Image
+from PIL import ExifTags, Image
 
 from c2c_hf.core.errors import C2CError
 from c2c_hf.core.pictures import Picture, UnreadablePicture, picture_files
 
 Input = str | os.PathLike[str] | bytes | Image.Image | Picture
+_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
 
 
 def expand(images: Input | Iterable[Input]) -> Iterator[tuple[str, Input]]:
@@ -43,15 +44,13 @@ def to_picture(image: Input, *, allow_private_hosts: bool) -> Picture:
 
 def _encoded(image: Image.Image) -> bytes:
     """So that orientation, transparency and depth are treated as they are in a file."""
-    output = io.BytesIO()
+    output, exif = io.BytesIO(), Image.Exif()
     try:
-        if image.mode in ("CMYK", "F", "I"):
-            image.save(output, "TIFF", compression="raw")
-        else:
-            plain = (
-                image if image.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B") else image.convert("RGB")
-            )
-            plain.save(output, "PNG", compress_level=0, exif=image.getexif())
+        exif[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
+        # Both are lossless. Only PNG keeps a palette's transparency, and only TIFF holds the other modes.
+        image.save(
+            output, "PNG" if image.mode in _PNG_MODES else "TIFF", exif=exif, compression="raw", compress_level=0
+        )
     except (OSError, ValueError) as error:
         raise UnreadablePicture(f"damaged picture ({error})") from error
     return output.getvalue()

@@ -22,8 +22,10 @@ def quantise(weights: Tower, shape: Shape, levels: int) -> Tower:
                 weight = weight @ turn
             else:
                 weight, weights[f"{name}.bias"] = turn.T @ weight, weights[f"{name}.bias"] @ turn
-            scale = np.maximum(np.abs(weight).max(axis=1, keepdims=True), 1e-12) / levels
-            weights[f"{name}.weight"], weights[f"{name}.scale"] = np.rint(weight / scale).astype(np.int8), scale
+            if index:  # The first layer stays in floats: in SigLIP 2 it would cause most of the error.
+                scale = weights[f"{name}.scale"] = np.maximum(np.abs(weight).max(axis=1, keepdims=True), 1e-12) / levels
+                weight = np.rint(weight / scale).astype(np.int8)
+            weights[f"{name}.weight"] = weight
     return weights
 
 

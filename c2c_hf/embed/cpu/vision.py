@@ -15,6 +15,7 @@ from c2c_hf.embed.cpu.quantise import quantise
 from c2c_hf.embed.cpu.weights import Tower, tower
 from c2c_hf.embed.families import Shape
 from c2c_hf.embed.preprocess import Preprocessing
+from c2c_hf.embed.routes import INT8
 from c2c_hf.embed.storage import load_tensors, save_tensors, shared_cache
 
 
@@ -40,7 +41,7 @@ class VisionRuntime:
 
 
 def _quantised(body: Body, shape: Shape, levels: int) -> Tower:
-    path = shared_cache() / "quantised" / f"{body.fingerprint}-{levels}.safetensors"
+    path = shared_cache() / "quantised" / f"{body.fingerprint}-{INT8}-{levels}.safetensors"
     with suppress(C2CError):
         return Tower(load_tensors(path))
     weights = quantise(tower(body.tensors(), shape), shape, levels)

@@ -1,0 +1,156 @@
+"""Our graphs, preprocessing and tokenising, held against plain transformers on the original checkpoints."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from hypothesis import given
+from hypothesis import strategies as st
+
+from c2c_hf.embed import Backbone
+from c2c_hf.embed.cpu.engine import float_precision, gains_from_int8
+from c2c_hf.embed.families import DEFAULTS
+from c2c_hf.embed.preprocess import Preprocessing
+from c2c_hf.embed.routes import Route, load_runtime
+from c2c_hf.embed.text import load_tokenizer
+from tests.support.backbones import FAMILIES, blotches, cosines
+
+
+def stock_pixels(folder, pictures):
+    processor = transformers.AutoImageProcessor.from_pretrained(folder)
+    return processor([picture.open() for picture in pictures], return_tensors="pt")["pixel_values"]
+
+
+@torch.inference_mode()
+def stock_vectors(family, folder, pictures):
+    model, pixels = transformers.AutoModel.from_pretrained(folder), stock_pixels(folder, pictures)
+    output = getattr(model, "vision_model", model)(pixels)
+    if family == "siglip":
+        return torch.layer_norm(output.pooler_output, output.pooler_output.shape[1:]).numpy()
+    if family == "resnet":
+        return output.pooler_output.flatten(1).numpy()
+    patches = output.last_hidden_state[:, 1:].mean(1)
+    return (patches if family == "clip" else torch.cat([output.pooler_output, patches], 1)).numpy()
+
+
+def run(backbone, route, pictures):
+    runtime = load_runtime(backbone.body, route)
+    return runtime.finish([runtime.start(picture.open()) for picture in pictures])[:, : backbone.body.width]
+
+
+@pytest.mark.parametrize("precision", [None, "torch"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_features_are_those_of_plain_torch(family, precision, folders, pictures):
+    features = Backbone.open(folders(family), precision=precision).features(pictures, exact=True)
+    tolerance = 1e-2 if family == "siglip" else 1e-4  # A thousandth of the tokens leaks through the folded pooling.
+    np.testing.assert_allclose(features.vectors, stock_vectors(family, folders(family), pictures), atol=tolerance)
+
+
+@pytest.mark.skipif(not gains_from_int8(), reason="int8 is not used on this processor")
+@pytest.mark.parametrize("precision", sorted({"fp32", float_precision()}))
+@pytest.mark.parametrize("family", ["dinov2", "siglip", "clip"])
+def test_int8_features_are_close_to_plain_torch(family, precision, folders, pictures):
+    expected = stock_vectors(family, folders(family), pictures)
+    found = run(Backbone.open(folders(family)), Route("cpu", "openvino", precision, quantised=True), pictures)
+    centre = expected.mean(0)  # What all pictures share would hide errors in what tells them apart.
+    assert cosines(found - centre, expected - centre).min() > 0.99
+    assert not np.allclose(found, expected, atol=1e-5)
+
+
+def test_the_folded_pooling_survives_half_precision(folders, pictures):
+    found = run(Backbone.open(folders("siglip")), Route("cpu", "torch", "fp16"), pictures)
+    assert cosines(found, stock_vectors("siglip", folders("siglip"), pictures)).min() > 0.9999
+
+
+def test_dinov2_positions_are_resized_to_the_processors_size(folders, pictures, tmp_path):
+    folder = shutil.copytree(folders("dinov2"), tmp_path / "model")
+    processor = {"image_processor_type": "BitImageProcessor", "size": 30, "crop_size": 27}
+    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+    backbone = Backbone.open(folder)
+    assert backbone.route(exact=True).runtime == "openvino"
+    found = backbone.features(pictures, exact=True).vectors
+    np.testing.assert_allclose(found, stock_vectors("dinov2", folder, pictures), atol=1e-4)
+
+
+def test_a_sharded_bfloat16_checkpoint(folders, pictures, tmp_path):
+    folder = shutil.copytree(folders("siglip"), tmp_path / "model", ignore=shutil.ignore_patterns("*.safetensors"))
+    model = transformers.AutoModel.from_pretrained(folders("siglip"), dtype=torch.bfloat16)
+    model.save_pretrained(folder, max_shard_size="40KB")
+    rounded, whole = Backbone.open(folder), Backbone.open(folders("siglip"))
+    assert cosines(*(b.features(pictures, exact=True).vectors for b in (rounded, whole))).min() > 0.999
+    assert cosines(*(b.text.encode(["a cat"]) for b in (rounded, whole))).min() > 0.999
+
+
+def test_a_model_with_no_stock_classifier_gives_its_pooled_output(folders, pictures, tmp_path):
+    folder = shutil.copytree(folders("siglip"), tmp_path / "model", ignore=shutil.ignore_patterns("*.safetensors"))
+    model = transformers.AutoModel.from_pretrained(folders("siglip")).vision_model
+    model.save_pretrained(folder)
+    backbone = Backbone.open(folder)
+    expected = model(stock_pixels(folder, pictures)).pooler_output.detach()
+    np.testing.assert_allclose(backbone.features(pictures, exact=True).vectors, expected, atol=1e-4)
+    assert backbone.body.head is None and not backbone.reads_text
+
+
+@pytest.mark.parametrize("precision", [None, "torch"])
+@pytest.mark.parametrize("family", ["siglip", "clip"])
+def test_zero_shot_logits_are_the_models_own(family, precision, folders, pictures):
+    folder, prompts = folders(family), ["a photo of a Cat", "dog 7", "x" * 200]
+    tokens = transformers.AutoTokenizer.from_pretrained(folder)(
+        [prompt.lower() for prompt in prompts],
+        padding="max_length",
+        max_length=64,
+        truncation=True,
+        return_tensors="pt",
+    )
+    with torch.inference_mode():
+        model = transformers.AutoModel.from_pretrained(folder)
+        expected = model(pixel_values=stock_pixels(folder, pictures), **tokens)
+    features = Backbone.open(folder, precision=precision).features(pictures, exact=True)
+    text, image = features.text, expected.image_embeds.numpy()
+    np.testing.assert_allclose(text.encode(prompts), expected.text_embeds, atol=1e-5)
+    np.testing.assert_allclose(
+        text.scale * image @ text.encode(prompts).T + text.bias, expected.logits_per_image, atol=1e-3
+    )
+    if family == "clip":
+        assert cosines(features.aligned, image).min() > 0.99999
+
+
+def test_a_sentencepiece_vocabulary_is_ended_padded_and_cut(tmp_path):
+    import sentencepiece
+
+    with (tmp_path / "tokenizer.model").open("wb") as file:
+        ids = {"pad_id": 0, "eos_id": 1, "bos_id": 2, "unk_id": 3}
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(["abc"]),
+            model_writer=file,
+            model_type="char",
+            add_dummy_prefix=False,
+            minloglevel=2,
+            **ids,
+        )
+    settings = {"tokenizer_class": "GemmaTokenizer", "pad_token": "<pad>", "add_bos_token": False}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    tokenise = load_tokenizer(tmp_path, 4)
+    assert (tokenise("a"), tokenise("aaaaaa")) == ([4, 1, 0, 0], [4, 4, 4, 1])
+
+
+@pytest.mark.parametrize(("family", "side"), DEFAULTS)
+def test_our_defaults_are_those_of_transformers(family, side):
+    config = transformers.AutoConfig.for_model(family)
+    config = getattr(config, f"{side}_config", config)
+    assert {key: getattr(config, key) for key in DEFAULTS[family, side]} == DEFAULTS[family, side]
+
+
+@given(
+    st.sampled_from(["Siglip", "CLIP", "Bit"]),
+    st.sampled_from([{}, {"size": {"height": 20, "width": 20}, "crop_size": 20, "resample": 2}]),
+    st.tuples(st.integers(40, 300), st.integers(40, 300)),
+)
+def test_preprocessing_is_that_of_the_stock_processor(family, settings, size):
+    image = blotches(0, size).open()
+    expected = getattr(transformers, f"{family}ImageProcessorPil")(**settings)(image)["pixel_values"][0]
+    ours = Preprocessing.of({"image_processor_type": f"{family}ImageProcessor", **settings})
+    np.testing.assert_allclose(ours.normalised(image), expected, atol=1e-5)

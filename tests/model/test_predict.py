@@ -1,0 +1,66 @@
+import io
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from c2c_hf.core.errors import C2CError
+from c2c_hf.embed import Backbone
+from c2c_hf.model import Classifier
+from tests.model.test_saved_models import LABELS, saved
+from tests.support.server import serve
+
+
+@pytest.fixture
+def classifier(folders, tmp_path):
+    return Classifier.from_pretrained(saved(Backbone.open(folders("dinov2")), tmp_path / "model"))
+
+
+def test_every_kind_of_input_gets_a_row_in_order(classifier, pictures, tmp_path, monkeypatch):
+    monkeypatch.setattr("c2c_hf.model.classifier._CHUNK", 3)
+    for name in ("holiday", "empty"):
+        (tmp_path / name).mkdir()
+    for name, content in {"a.png": pictures[0].source, "b.jpg": b"cut short", "notes.txt": b"hello"}.items():
+        (tmp_path / "holiday" / name).write_bytes(content)
+    inputs = ["holiday", "missing.jpg", tmp_path / "empty", pictures[0].open(), pictures[0].source, 7, "a\0b"]
+    rows = classifier.predict(inputs, top=2)
+    assert ["error" in row for row in rows] == [False, True, True, True, False, False, True, True]
+    assert rows[0]["image"].endswith("a.png") and rows[2]["image"] == "missing.jpg"
+    assert [rows[4]["score"], rows[5]["score"]] == pytest.approx([rows[0]["score"]] * 2, abs=1e-5)
+    scores = classifier.scores(pictures[:1])[0]
+    assert (rows[0]["label"], rows[0]["score"]) == (LABELS[scores.argmax()], pytest.approx(scores.max(), abs=1e-5))
+    assert [answer["score"] for answer in rows[0]["top"]] == pytest.approx(sorted(scores)[:0:-1], abs=1e-5)
+
+
+@pytest.mark.parametrize(("mode", "format"), [("RGBA", "PNG"), ("P", "GIF"), ("CMYK", "JPEG"), ("RGB", "JPEG")])
+def test_an_open_image_is_read_as_its_file_would_be(mode, format, classifier, pictures):
+    exif = Image.Exif()
+    exif[0x0112] = 6  # Lying on its side.
+    pictures[0].open().convert(mode).save(file := io.BytesIO(), format, exif=exif)
+    from_file, from_image = classifier.predict([file.getvalue(), Image.open(file)])
+    assert from_file["score"] == pytest.approx(from_image["score"], abs=1e-5)
+
+
+def test_links_are_fetched_within_the_download_guard(classifier, pictures):
+    with serve({"/cat.png": pictures[0].source}) as server:
+        links = [f"{server.url}/cat.png", f"{server.url}/gone.png"]
+        assert all("error" in row for row in classifier.predict(links)) and not server.paths
+        found, gone, local = classifier.predict([*links, pictures[0]], allow_private_hosts=True)
+    assert (found["image"], found["top"]) == (links[0], local["top"]) and "404" in gone["error"]
+
+
+def test_none_of_these_is_said_only_when_asked(classifier, pictures):
+    with pytest.raises(C2CError, match="none of these"):
+        classifier.predict(pictures, none_of_these=True)
+    wary = replace(classifier, novelty=SimpleNamespace(is_unknown=lambda features: np.array([True, False])))
+    rows = wary.predict([b"junk", *pictures[:2]], none_of_these=True)
+    assert [row["label"] for row in rows[:2]] == [None, "none of these"] and rows[2]["label"] in LABELS
+    assert wary.predict(pictures[0])[0]["label"] == rows[1]["top"][0]["label"]
+
+
+def test_no_pictures_and_no_labels_wanted(classifier, pictures):
+    assert classifier.predict([]) == []
+    with pytest.raises(C2CError, match="1 or more"):
+        classifier.predict(pictures, top=0)
