@@ -50,3 +50,18 @@ sys.addaudithook(_loopback_only)
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def small_backbone(tmp_path_factory):
+    from tests.support.models import tiny_dinov2
+
+    return str(tiny_dinov2(tmp_path_factory.mktemp("backbone")))
+
+
+@pytest.fixture
+def colours():
+    from tests.support.web import colour_web
+
+    with colour_web() as server:
+        yield server

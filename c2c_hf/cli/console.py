@@ -115,19 +115,15 @@ def progress_bars() -> Iterator[Progress]:
     """A bar for each stage on a terminal; elsewhere, a line now and then."""
     lock = threading.Lock()
     if not sys.stderr.isatty():
-        printed: dict[str, float] = {}
-        unprinted: dict[str, str] = {}
+        printed: dict[tuple[str, bool], float] = {}
 
         def log(stage: str, done: int, total: int, /) -> None:
             with lock:
-                unprinted[stage] = f"{stage}: {done}/{total}"
-                if time.monotonic() - printed.get(stage, -_LOG_SECONDS) >= _LOG_SECONDS:
-                    printed[stage] = time.monotonic()
-                    note(unprinted.pop(stage))
+                if time.monotonic() - printed.get((stage, done == total), -_LOG_SECONDS) >= _LOG_SECONDS:
+                    printed[stage, done == total] = time.monotonic()
+                    note(f"{stage}: {done}/{total}")
 
         yield log
-        for line in unprinted.values():
-            note(line)
         return
 
     import rich.progress as bars

@@ -13,6 +13,7 @@ from c2c_hf.core.errors import C2CError
 def classes(project: ProjectOption = DEFAULT_PROJECT, json: JsonOption = False) -> None:
     """List the classes."""
     with console.opened(project) as opened:
+        opened.require_learned()
         listed = opened.record()["classes"]
     if json:
         return console.say_json({"classes": listed})

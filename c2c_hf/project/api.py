@@ -68,7 +68,7 @@ class Project:
     @property
     def model(self) -> Classifier:
         """The saved model, loaded again only when it has changed."""
-        self._learned()
+        self.require_learned()
         if not self.model_path.exists():
             recover_folder(self.model_path)
         if not self.model_path.exists():
@@ -237,13 +237,13 @@ class Project:
             self, dataset, allow_private_hosts=allow_private_hosts, backbone=backbone, keep_changed=keep_changed
         )
 
-    def _learned(self) -> None:
+    def require_learned(self) -> None:
         if not self.folder.has_classes():
             raise C2CError(f"{self.path} has learned nothing yet; run `c2c learn NAMES` first, or give --project.")
 
     @contextmanager
     def _changing(self) -> Iterator[State]:
-        self._learned()
+        self.require_learned()
         with self.folder.writing() as state:
             upkeep.reconcile(self.folder, state)
             yield state

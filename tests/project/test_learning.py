@@ -1,0 +1,239 @@
+import shutil
+
+import pytest
+
+from c2c_hf import C2CError, Project
+from c2c_hf.core.classlist import ClassSpec
+from c2c_hf.embed import backbone as backbone_module
+from tests.project.conftest import snapshot
+from tests.support.models import tiny_siglip
+from tests.support.server import Reply
+from tests.support.web import class_folders, picture
+
+
+def queries(server):
+    return {request.query["q"] for request in server.requests if request.path == "/search"}
+
+
+def test_names_become_a_classifier(learn, tmp_path):
+    report = learn(["red", "green", "blue"])
+    assert {name: (each["found"], each["downloaded"]) for name, each in report.classes.items()} == dict.fromkeys(
+        ["red", "green", "blue"], (8, 8)
+    )
+    result = learn.project.evaluate(class_folders(tmp_path / "test", ["red", "green", "blue"], first=500))
+    assert result["accuracy"] == 1
+    dataset = learn.project.dataset()
+    assert len(dataset) == 24
+    assert all((row["status"] == "kept") == (row["reason"] == "") for row in dataset)
+    assert learn.project.folder.sheet.is_file()
+
+
+@pytest.mark.parametrize("reads_text", [False, True])
+def test_the_stock_pipeline_gives_the_same_labels(learn, tmp_path, reads_text):
+    from transformers import pipeline
+
+    learn(["red", "green", "blue"], **({"backbone": tiny_siglip(tmp_path / "siglip")} if reads_text else {}))
+    rows = learn.project.predict(class_folders(tmp_path / "test", count=3, first=500))
+    stock = pipeline("image-classification", model=str(learn.project.model_path))
+    assert [stock(row["image"])[0]["label"] for row in rows] == [row["label"] for row in rows]
+    assert len({row["label"] for row in rows}) == 3
+
+
+def test_a_later_step_does_only_its_own_work_and_keeps_the_settings(learn, colours, monkeypatch):
+    learn(["red", "green"], suffix="paint")
+    colours.requests.clear()
+    decoded = set()
+    decode = backbone_module.Spec.decode
+    monkeypatch.setattr(backbone_module.Spec, "decode", lambda spec, p: decoded.add(p.hash) or decode(spec, p))
+    report = learn("blue")
+    assert list(report.classes) == ["red", "green", "blue"]
+    assert queries(colours) == {"blue paint"}
+    assert not [path for path in colours.paths if path.startswith(("/red", "/green"))]
+    assert decoded == {row["hash"] for row in learn.project.rows() if row["label"] == "blue"}
+    assert [step["classes"] for step in learn.project.history] == [["red", "green"], ["blue"]]
+
+
+def test_nothing_new_changes_nothing(learn, colours):
+    learn(["red", "green"])
+    before = snapshot(learn.project.path)
+    colours.requests.clear()
+    assert list(learn(["RED", "Green"]).classes) == ["red", "green"]
+    assert colours.paths == []
+    assert snapshot(learn.project.path) == before
+
+
+def test_the_order_of_arrival_does_not_change_the_model(learn):
+    learn(["blue", "red"])
+    learn("green")
+    stepwise, learn.project = learn.project, Project("at-once")
+    learn(["red", "green", "blue"])
+    heads = [(each.model_path / "predictor.safetensors").read_bytes() for each in (stepwise, learn.project)]
+    assert heads[0] == heads[1]
+
+
+def test_a_new_suffix_is_a_new_step_and_leaves_other_classes_their_own(learn, colours):
+    learn(["red", "green"])
+    report = learn("red", suffix="sketch")
+    assert (report.classes["red"]["downloaded"], report.classes["green"]["downloaded"]) == (16, 8)
+    colours.requests.clear()
+    assert learn("green").classes["green"]["downloaded"] == 8
+    assert queries(colours) == set()
+    assert {row["step"] for row in learn.project.rows() if row["label"] == "red"} == {1, 2}
+
+
+def test_a_date_range_is_a_new_step(tmp_path, small_backbone):
+    class_folders(tmp_path / "dated" / "2001", ["red", "green"])
+    class_folders(tmp_path / "dated" / "2002", ["red", "green"], count=5, first=50)
+    project = Project("project")
+    project.learn(["red", "green"], engine="folder:dated", backbone=small_backbone, since=2001, until=2001)
+    assert project.learn(since=2002, until=2002).classes["red"]["downloaded"] == 13
+    assert [step["step"] for step in project.history] == [1, 2]
+
+
+def test_a_class_can_be_searched_by_other_words(learn, colours):
+    report = learn([ClassSpec("african ass", queries=("red",)), "green"])
+    assert report.classes["african ass"]["queries"] == ["red"]
+    with pytest.raises(C2CError, match="explicit"):
+        learn("wild ass")
+    assert queries(colours) == {"red", "green"}
+
+
+def test_dead_links_and_repeats_are_topped_up(learn, colours):
+    colours.replies |= {"/red/0.jpg": 404, "/red/1.jpg": "<html>", "/red/2.jpg": picture("red", 3)}
+    counts = learn(["red", "green"], clean="none").classes["red"]
+    assert (counts["found"], counts["kept"]) == (11, 8)
+    assert counts["dropped"] == {"dead link": 1, "unreadable": 1, "duplicate": 1}
+
+
+def test_raising_per_class_fetches_only_the_rest(learn, colours):
+    learn(["red", "green"])
+    colours.requests.clear()
+    assert learn([], per_class=10).classes["red"]["downloaded"] == 10
+    assert sorted(path for path in colours.paths if path.startswith("/red")) == ["/red/8.jpg", "/red/9.jpg"]
+
+
+def test_an_engine_that_repeats_itself_gives_a_shortfall(learn, colours):
+    colours.results["red"] = ["/red/0.jpg", "/red/1.jpg", "/red/2.jpg"] * 999
+    report = learn(["red", "green"], per_class=50)
+    assert report.classes["red"]["downloaded"] == 3
+    assert report.complete
+    assert any("short of the 50" in warning and "red 3" in warning for warning in report.warnings)
+    assert len(colours.paths) < 30
+
+
+def test_the_same_pictures_for_two_classes_are_not_trained_on(learn, colours):
+    colours.results["crimson"] = colours.results["red"] = [f"/red/{index}.jpg" for index in range(8)]
+    report = learn(["red", "crimson", "green", "blue"])
+    assert report.classes["red"]["kept"] == report.classes["crimson"]["kept"] == 0
+    assert any("red" in warning and "crimson" in warning for warning in report.warnings)
+
+
+def test_a_name_with_no_pictures_is_reported_and_not_saved(learn):
+    report = learn(["red", "ghost", "green"])
+    assert not report.complete
+    assert "'ghost'" in report.failures[0]
+    assert learn.project.classes == ["red", "green"]
+
+
+def test_a_block_is_named_leaves_the_model_and_is_not_cached(learn, colours):
+    learn(["red", "green"])
+    before = snapshot(learn.project.model_path)
+    colours.replies["/search"] = Reply(status=403)
+    (failure,) = learn("blue", head="ncm").failures
+    assert "searxng" in failure and "403" in failure
+    assert snapshot(learn.project.model_path) == before
+    assert learn.project.settings.head == "gda"
+    colours.replies.clear()
+    assert learn("blue").classes["blue"]["downloaded"] == 8
+
+
+def test_private_links_need_the_option_each_time(learn, colours):
+    with pytest.raises(C2CError, match="--allow-private-hosts"):
+        learn(["red", "green"], allow_private_hosts=False)
+    assert set(colours.paths) == {"/search"}
+    assert learn(["red", "green"]).complete
+    assert "--allow-private-hosts" in learn("blue", allow_private_hosts=False).failures[0]
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "cause"),
+    [
+        ([], {}, "No class names"),
+        (["red", "RED"], {}, "two classes"),
+        (["red", "green"], {"engine": "altavista"}, "altavista"),
+        (["red", "green"], {"backbone": "nobody/nothing"}, "nobody/nothing"),
+        (["red", "green"], {"head": "forest"}, "forest"),
+        (["red", "green"], {"head": "zero-shot"}, "reads text"),
+        (["red", "green"], {"clean": "soap"}, "soap"),
+        (["red", "green"], {"per_class": 0}, "--per-class"),
+        (["red", "green"], {"tune": {"epoch": 3}}, "epochs"),
+        (["red", "green"], {"labelled": "nowhere"}, "nowhere"),
+        (["red", "green"], {"licence": "open"}, "cannot filter by licence"),
+    ],
+)
+def test_bad_input_is_refused_before_any_work(learn, colours, names, options, cause):
+    with pytest.raises(C2CError, match=cause):
+        learn(names, **options)
+    assert colours.paths == []
+    assert not learn.project.path.exists()
+
+
+def test_an_unreadable_file_is_named_and_the_rest_goes_on(tmp_path, small_backbone):
+    folder = class_folders(tmp_path / "in", ["red", "green"])
+    (folder / "red" / "broken.jpg").write_bytes(b"no picture")
+    report = Project("project").learn(["red", "green"], engine=f"folder:{folder}", backbone=small_backbone)
+    assert report.classes["red"]["downloaded"] == 8
+    assert any("broken.jpg" in warning for warning in report.warnings)
+
+
+@pytest.mark.parametrize("inside", [".", "project", "red/project"])
+def test_a_project_among_its_inputs_changes_none_and_reads_none_of_its_own(tmp_path, small_backbone, inside):
+    folder = class_folders(tmp_path / "in", ["red", "green"])
+    inputs, project = snapshot(folder), Project(folder / inside)
+    for _ in range(2):
+        report = project.learn(["red", "green"], engine=f"folder:{folder}", backbone=small_backbone)
+        assert report.classes["red"]["found"] == 8
+    assert inputs.items() <= snapshot(folder).items()
+
+
+def test_an_input_folder_named_like_ours_is_not_overwritten(tmp_path, small_backbone):
+    folder = class_folders(tmp_path / "in", {"model": "red", "store": "green"})
+    inputs = snapshot(folder)
+    with pytest.raises(C2CError, match="not ours"):
+        Project(folder).learn(["model", "store"], engine=f"folder:{folder}", backbone=small_backbone)
+    assert snapshot(folder) == inputs
+
+
+def test_odd_names_are_labels_as_typed(learn):
+    names = {"AC/DC": "red", '"=1+1"': "green", "../猫 ñ": "blue"}
+    learn([ClassSpec(name, queries=(colour,)) for name, colour in names.items()])
+    assert [learn.project.predict(picture(colour, 500))[0]["label"] for colour in names.values()] == list(names)
+
+
+def test_labelled_pictures_are_never_dropped_and_outlive_their_folder(learn, tmp_path):
+    own = class_folders(tmp_path / "own", {"Red": "red", "green": "green", "blue": "blue"}, count=2, first=300)
+    (own / "green" / "odd.jpg").write_bytes(picture("yellow", 1))
+    report = learn(["red", "green"], labelled=own)
+    assert any("'blue'" in warning for warning in report.warnings)
+    learn("blue")
+    shutil.rmtree(own)
+    assert any("is gone" in warning for warning in learn("yellow").warnings)
+    assert [row["status"] for row in learn.project.rows() if row["labelled"]] == ["kept"] * 7
+
+
+def test_a_licence_filter_also_holds_for_earlier_pictures(tmp_path, small_backbone):
+    class_folders(tmp_path, ["red", "green"])
+    lines = [f"{c},{c}/{i:03}.jpg,{'CC BY 4.0' if i % 2 else ''}" for c in ("red", "green") for i in range(8)]
+    (tmp_path / "links.csv").write_text("\n".join(["label,url,licence", *lines]))
+    project = Project("project")
+    project.learn(["red", "green"], engine="table:links.csv", backbone=small_backbone, per_class=4, clean="none")
+    assert project.learn(licence="open").classes["red"]["dropped"] == {"licence": 2}
+    assert [row["licence"] for row in project.rows() if row["status"] == "kept"] == ["CC BY 4.0"] * 8
+
+
+@pytest.mark.parametrize("head", ["linear", "mlp", "ncm", "knn", "finetune"])
+def test_every_head_learns_predicts_and_evaluates(learn, tmp_path, head):
+    tune = {"epochs": 30, "learning_rate": 0.01}
+    learn(["red", "blue"], head=head, tune=tune, labelled=class_folders(tmp_path / "own", ["red"], 1, 300))
+    assert learn.project.predict(picture("blue", 500))[0]["label"] == "blue"
+    assert learn.project.evaluate(class_folders(tmp_path / "test", ["red", "blue"], first=500))["accuracy"] > 0.9

@@ -1,0 +1,145 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from c2c_hf import C2CError
+from c2c_hf.project.rows import join
+from c2c_hf.project.state import Category, State
+from c2c_hf.project.upkeep import decide
+from tests.project.conftest import snapshot
+from tests.support.server import Reply
+from tests.support.web import class_folders, picture
+
+
+def row_of(project, ending):
+    (row,) = [row for row in project.rows() if row["url"].endswith(ending)]
+    return row
+
+
+def test_decisions_outrank_the_cleaner_and_survive_later_steps(learn, colours):
+    learn(["red", "green"])
+    project = learn.project
+    project.decide("red", f"{colours.url}/red/0.jpg", "move", to="Green")
+    project.decide("red", row_of(project, "/red/1.jpg")["hash"], "drop")
+    learn("blue")
+    learn("red", per_class=10)
+    project.rename("green", "lime")
+    moved, dropped = row_of(project, "/red/0.jpg"), row_of(project, "/red/1.jpg")
+    assert (moved["label"], moved["found_as"], moved["status"]) == ("lime", "red", "kept")
+    assert (dropped["status"], dropped["reason"]) == ("dropped", "dropped by you")
+    project.decide("lime", moved["hash"], "undo")
+    assert row_of(project, "/red/0.jpg")["label"] == "red"
+
+
+def test_a_renamed_class_is_not_searched_again(learn, colours):
+    learn(["red", "green"])
+    colours.requests.clear()
+    learn.project.rename("red", "Scarlet")
+    learn("scarlet")
+    assert colours.paths == []
+    assert learn.project.predict(picture("red", 500))[0]["label"] == "Scarlet"
+    with pytest.raises(C2CError, match="already has"):
+        learn.project.rename("green", "SCARLET")
+
+
+def test_a_removed_class_takes_its_pictures_but_not_those_moved_out(learn, colours):
+    learn(["red", "green", "blue"])
+    project = learn.project
+    gone = row_of(project, "/red/1.jpg")["hash"]
+    project.decide("red", f"{colours.url}/red/0.jpg", "move", to="green")
+    project.remove("red")
+    assert project.model.labels == ["blue", "green"]
+    assert not project.picture_path(gone).exists()
+    assert row_of(project, "/red/0.jpg")["status"] == "kept"
+    with pytest.raises(C2CError, match="Fewer than two"):
+        project.remove("blue")
+    assert project.classes == ["green", "blue"]
+
+
+@pytest.mark.parametrize("reply", [404, Reply(picture("red", 0), headers={"X-Robots-Tag": "noai"})])
+def test_a_withdrawn_picture_leaves_the_caches_the_model_and_the_export(learn, colours, tmp_path, reply):
+    learn(["red", "green"], clean="none")
+    project = learn.project
+    hash, head = row_of(project, "/red/0.jpg")["hash"], (project.model_path / "predictor.safetensors").read_bytes()
+    features = snapshot(project.folder.features)
+    colours.replies["/red/0.jpg"] = reply
+    assert project.refresh(allow_private_hosts=True)["withdrawn"] == 1
+    assert row_of(project, "/red/0.jpg")["reason"] == "withdrawn"
+    assert not project.picture_path(hash).exists()
+    assert sum(map(len, snapshot(project.folder.features).values())) < sum(map(len, features.values()))
+    assert (project.model_path / "predictor.safetensors").read_bytes() != head
+    assert project.export(tmp_path / "export").links == 15
+    colours.replies.clear()
+    learn("red")
+    assert row_of(project, "/red/0.jpg")["reason"] == "withdrawn"
+
+
+def test_an_outage_is_no_withdrawal(learn, colours):
+    learn(["red", "green"])
+    before = snapshot(learn.project.model_path)
+    colours.replies["/red/0.jpg"] = 503
+    result = learn.project.refresh(allow_private_hosts=True)
+    assert (result["withdrawn"], result["unchecked"]) == (0, 1)
+    assert snapshot(learn.project.model_path) == before
+
+
+def test_no_model_stays_when_a_whole_class_of_two_is_withdrawn(learn, colours):
+    learn(["red", "green"])
+    colours.replies |= {f"/red/{index}.jpg": 410 for index in range(8)}
+    assert "model was removed" in learn.project.refresh(allow_private_hosts=True)["warnings"][0]
+    assert not learn.project.model_path.exists()
+
+
+def test_evaluation_reaches_the_card_only_from_unseen_pictures(learn, tmp_path):
+    learn(["red", "green"])
+    project, card = learn.project, learn.project.model_path / "README.md"
+    assert "trained on" in project.evaluate(class_folders(tmp_path / "seen", ["red", "green"]))["warnings"][0]
+    assert "model-index" not in card.read_text("utf-8")
+    result = project.evaluate(class_folders(tmp_path / "test", ["red", "green", "blue"], first=500))
+    assert list(result["per_class"]) == ["green", "red"]
+    assert "'blue'" in result["warnings"][0]
+    assert "model-index" in card.read_text("utf-8")
+    learn("blue")
+    assert "model-index" not in card.read_text("utf-8")
+
+
+def test_adapting_lasts_through_later_steps_and_can_be_undone(learn, tmp_path):
+    learn(["red", "green"])
+    project, head = learn.project, learn.project.model_path / "predictor.safetensors"
+    project.adapt(class_folders(tmp_path / "mine", ["red", "green", "blue"], count=30, first=500))
+    learn("blue")
+    adapted = head.read_bytes()
+    assert project.predict(picture("blue", 900))[0]["label"] == "blue"
+    project.adapt(None)
+    assert head.read_bytes() != adapted
+
+
+def test_the_nearest_training_picture_of_a_training_picture_is_itself(learn):
+    learn(["red", "green"], clean="none")
+    assert learn.project.nearest(picture("green", 3))[0]["url"].endswith("/green/3.jpg")
+
+
+NAMES = ["a", "b", "c"]
+DECISIONS = st.tuples(st.integers(0, 8), st.sampled_from(["keep", "drop", "move", "undo"]), st.sampled_from(NAMES))
+
+
+@given(
+    st.lists(st.integers(0, 3), min_size=9, max_size=9),
+    st.lists(DECISIONS, max_size=8),
+    st.sets(st.integers(0, 2), max_size=2),
+)
+def test_no_decisions_make_rows_collide(contents, decisions, removed):
+    state = State(classes=[Category(id, name) for id, name in enumerate(NAMES)])
+    for index, content in enumerate(contents):
+        state.hits.append({"class_id": index % 3, "url": f"u{index}", "engine": "web"})
+        state.pictures.append({"url": f"u{index}", "hash": f"h{content}", "status": "ok", "detail": ""})
+    for index, action, target in decisions:
+        before = join(state)[index]
+        decide(state, before["label"], [before["hash"]], action, target if action == "move" else None)
+        after = join(state)[index]
+        assert after["label"] == {"move": target, "undo": after["found_as"]}.get(action, before["label"])
+        assert (after["reason"] == "dropped by you") == (action == "drop")
+    shown = {(row["label"], row["hash"]) for row in join(state) if row["candidate"] and row["label_id"] not in removed}
+    state.discard(removed)
+    candidates = [(row["label"], row["hash"]) for row in join(state) if row["candidate"]]
+    assert sorted(candidates) == sorted(shown)
