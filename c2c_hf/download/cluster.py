@@ -137,6 +137,8 @@ def _connect() -> None:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
         ray.init(address=os.environ.get("RAY_ADDRESS", "auto"), log_to_driver=False, logging_level=logging.ERROR)
+    except ray.exceptions.RayError as error:
+        raise C2CError(f"Cannot join the Ray cluster: {' '.join(str(error).split())}") from error
     except ConnectionError as error:
         raise C2CError(
             "No Ray cluster was found: run `ray start --head --disable-usage-stats`, or set RAY_ADDRESS."

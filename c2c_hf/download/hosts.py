@@ -73,8 +73,8 @@ class Hosts:
             if name == WIKIMEDIA:
                 host.not_before = max(host.not_before, began) + size / WIKIMEDIA_BYTES_A_SECOND
             if retry_after is not None:
-                # The requests that are still running are the most that this host has shown it will take.
-                host.held_back = max(host.held_back, limit_of(name) - max(1, len(host.tickets)))
+                # One slot for each refusal: a burst of six, of which four are refused, leaves the two that it takes.
+                host.held_back = min(host.held_back + 1, limit_of(name) - 1)
                 host.not_before = max(host.not_before, now + retry_after)
                 host.successes = 0
             if failed:
