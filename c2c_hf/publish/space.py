@@ -20,8 +20,7 @@ def space_files(repo: str, *, dataset: bool = True) -> Files:
         "datasets": [repo] if dataset else None,
         "tags": TAGS,
     }
-    # Only source is taken from the package, in case something else was saved into a checkout.
-    source = files_in(PACKAGE, "*.py", f"{PACKAGE.name}/") | files_in(PACKAGE, "*.css", f"{PACKAGE.name}/")
+    source = files_in(PACKAGE, prefix=f"{PACKAGE.name}/")
     return {
         **files_in(resource("spaces"), "*.py"),
         **{name: file for name, file in source.items() if SHIPPED not in name},

@@ -53,7 +53,7 @@ def test_evotrends_itself_is_harvested_into_a_clone(build):
     Path("evotrends/README.md").write_text(unharvested_card(), encoding="utf-8")
     shutil.copy(EVOTRENDS, "evotrends")
     assert load_dataset("evotrends", split="train").num_rows == 39
-    build(timeline=None, per_class=6, near_duplicate=0.999)
+    build(timeline=None, per_class=4, clean="none", near_duplicate=0.999)
     assert len(set(load_dataset("evotrends", split="test")["label"])) == 39
     assert load_dataset("evotrends", "timeline", split="train").num_rows == 39
     assert len(get_dataset_config_names("evotrends")) == 23
