@@ -1,0 +1,115 @@
+"""One person's state: a project, and the job that is changing it."""
+
+import math
+import secrets
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Protocol
+
+from c2c_hf.app.job import Job, Work
+from c2c_hf.core.errors import C2CError
+from c2c_hf.core.progress import Progress
+from c2c_hf.model import Classifier
+from c2c_hf.project import Project
+from c2c_hf.report.summary import Report
+
+
+class Desk:
+    def __init__(
+        self, folder: Path, pool: Executor, *, first_model: Classifier | None = None, seconds: float = math.inf
+    ) -> None:
+        self.project = Project(folder)
+        self.token = secrets.token_hex(16)  # In the address of its pictures, which nobody else can then guess.
+        self.job: Job | None = None
+        self.unapplied = 0  # Decisions since the model was made.
+        self.first_model = first_model  # Answers until the project has classes.
+        self._pool, self._seconds = pool, seconds
+        self._lock = threading.Lock()
+
+    @property
+    def model(self) -> Classifier | None:
+        return self.project.model if self.project.classes else self.first_model
+
+    def picture_url(self, hash: str) -> str:
+        return f"pictures/{self.token}/{hash}.jpg"
+
+    def start(self, kind: str, work: Work) -> None:
+        def run(progress: Progress) -> Report:
+            inputs = self.project.folder.load(tables=False).fit
+            report = work(progress)
+            if kind == "retrain" or inputs != self.project.folder.load(tables=False).fit:
+                self.unapplied = 0
+            return report
+
+        with self._lock:
+            self._require_idle()
+            self.job = Job(kind, run, self._pool, self._seconds)
+
+    def retrain(self) -> None:
+        self.start("retrain", lambda progress: Project(self.project.path, progress=progress).retrain())
+
+    def decide(self, label: str, hash: str, action: str, to: str | None = None) -> None:
+        with self._lock:
+            self._require_idle()
+            self.project.decide(label, hash, action, to=to)
+            self.unapplied += 1
+
+    def cancel(self) -> None:
+        if self.job:
+            self.job.cancel()
+
+    def _require_idle(self) -> None:
+        if self.job and self.job.running:
+            raise C2CError("The model is being made; wait for that to end, or cancel it.")
+
+
+class Desks(Protocol):
+    """Who gets which desk, and what they may ask of it."""
+
+    title: str
+    hosted: bool  # Its users are strangers, who may name nothing on this machine.
+
+    def of(self, session: str) -> Desk: ...
+
+    def with_token(self, token: str) -> Desk | None: ...
+
+    def learn(self, session: str, names: Sequence[str], options: Mapping[str, Any]) -> None: ...
+
+    def leave(self, session: str) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class OwnDesk:
+    """`c2c app`: every browser tab shows the one project."""
+
+    hosted = False
+
+    def __init__(self, folder: Path, allow_private_hosts: bool = False) -> None:
+        self._pool = ThreadPoolExecutor(1)
+        self._desk = Desk(folder, self._pool)
+        self._allow_private_hosts = allow_private_hosts
+        self.title = self._desk.project.path.name
+        self._desk.project.folder.load(tables=False)  # A damaged project is refused before the page is served.
+
+    def of(self, session: str) -> Desk:
+        return self._desk
+
+    def with_token(self, token: str) -> Desk | None:
+        return self._desk if token == self._desk.token else None
+
+    def learn(self, session: str, names: Sequence[str], options: Mapping[str, Any]) -> None:
+        def work(progress: Progress) -> Report:
+            project = Project(self._desk.project.path, progress=progress)
+            return project.learn(names, **options, allow_private_hosts=self._allow_private_hosts)
+
+        self._desk.start("learn", work)
+
+    def leave(self, session: str) -> None:
+        """Closing a tab stops nothing."""
+
+    def close(self) -> None:
+        self._desk.cancel()
+        self._pool.shutdown()

@@ -1,0 +1,152 @@
+"""Learn: names and settings in, and a card for each class that is known."""
+
+import csv
+import io
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gradio as gr
+
+from c2c_hf.app.desk import Desks
+from c2c_hf.app.markup import panel, render, told
+from c2c_hf.app.visitors import MOST_CLASSES, MOST_PER_CLASS, Visitors
+from c2c_hf.core.errors import C2CError
+from c2c_hf.fit import CLEAN_NAMES, HEAD_NAMES
+from c2c_hf.project.settings import Settings
+from c2c_hf.report.summary import by_label, count_rows
+
+_MOST_CARDS = 120
+_ON_A_CARD = 4
+
+
+def split_names(text: str) -> list[str]:
+    """By line or comma. Double quotes keep a comma in a name."""
+    try:
+        lines = list(csv.reader(text.splitlines(), skipinitialspace=True))
+    except csv.Error as error:
+        raise C2CError(f"Cannot read the names ({error}); write one on each line.") from error
+    return [cell.strip() for line in lines for cell in line if cell.strip()]
+
+
+def join_names(names: Sequence[str]) -> str:
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(names)
+    return line.getvalue()
+
+
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.splitlines() if line.strip()]
+
+
+# For the fields that hold a list: to the field, and back.
+_LISTS: dict[str, tuple[Callable[..., str], Callable[[str], list[str]]]] = {
+    "suffix": (join_names, split_names),
+    "engine": ("\n".join, _lines),
+    "backbone": ("\n".join, _lines),
+}
+
+
+class LearnTab:
+    def __init__(self, desks: Desks) -> None:
+        self.desks = desks
+        with gr.Row():
+            with gr.Column(scale=1, min_width=320):
+                self.names = gr.Textbox(
+                    label="Class names",
+                    info="One on each line, or with commas between. New ones are added to those it knows.",
+                    placeholder="bengal\nbombay\nmaine coon",
+                    lines=4,
+                )
+                with gr.Row():
+                    self.fields = {
+                        "suffix": gr.Textbox(
+                            label="Kind of thing", info="Added to each search.", placeholder="cat", min_width=120
+                        ),
+                        "per_class": gr.Number(
+                            label="Pictures a class",
+                            info=f"Here, at most {MOST_PER_CLASS}." if desks.hosted else "More is slower and better.",
+                            precision=0,
+                            min_width=120,
+                        ),
+                    }
+                self.extend = gr.Checkbox(
+                    True,
+                    label="Keep this model's classes",
+                    info="They are learned again from a few of its dataset's links.",
+                    visible=isinstance(desks, Visitors) and desks.extends,
+                )
+                button = gr.Button("Learn", variant="primary", elem_id="learn")
+                if not desks.hosted:
+                    self.fields |= _settings_fields()
+            with gr.Column(scale=2, min_width=320):
+                self.classes = panel("classes")
+        self.started = button.click(self._start, [self.names, self.extend, *self.fields.values()])
+
+    def refresh(self, after: Any) -> None:
+        after(self._cards, None, self.classes)
+
+    def fill_form(self, after: Any) -> None:
+        def fill(request: gr.Request) -> list[Any]:
+            with told():
+                form = self._form(self.desks.of(request.session_hash).project.settings)
+            return list(form.values())
+
+        after(fill, None, list(self.fields.values()))
+
+    def clear_names(self, after: Any) -> None:
+        def clear(request: gr.Request) -> Any:
+            job = self.desks.of(request.session_hash).job
+            return "" if job and job.report and job.report.complete else gr.skip()
+
+        after(clear, None, self.names)
+
+    def _form(self, settings: Settings) -> dict[str, Any]:
+        form = {name: getattr(settings, name) or "" for name in self.fields}
+        form |= {name: _LISTS[name][0](form[name]) for name in form.keys() & _LISTS.keys()}
+        return form | ({"per_class": min(settings.per_class, MOST_PER_CLASS)} if self.desks.hosted else {})
+
+    def _start(self, request: gr.Request, text: str | None, extend: bool, *values: Any) -> None:
+        """As on the command line, only what differs from the saved settings is given."""
+        with told():
+            project, names = self.desks.of(request.session_hash).project, split_names(text or "")
+            saved = self._form(project.settings)
+            typed = {name: "" if value is None else value for name, value in zip(saved, values, strict=True)}
+            if not typed["per_class"] or typed["per_class"] < 1:
+                raise C2CError("Pictures a class must be 1 or more.")
+            options = {name: value for name, value in typed.items() if value != saved[name]}
+            options |= {name: _LISTS[name][1](options[name]) for name in options.keys() & _LISTS.keys()}
+            if extend and isinstance(self.desks, Visitors) and self.desks.extends and not project.classes:
+                options["extend"] = True
+            elif not names and not (options and project.classes):
+                raise C2CError("Type the name of a class to add." if project.classes else "Type two names or more.")
+            self.desks.learn(request.session_hash, names, options)
+
+    def _cards(self, request: gr.Request) -> str:
+        desk = self.desks.of(request.session_hash)
+        with told():
+            names, rows = desk.project.classes, desk.project.rows()
+        counts, grouped = count_rows(names[-_MOST_CARDS:], rows), by_label(rows)
+        for name, count in counts.items():
+            kept = (row for row in grouped[name] if row["status"] == "kept")
+            count["surest"] = sorted(kept, key=lambda row: -(row["score"] or 0))[:_ON_A_CARD]
+        hidden = len(names) - len(counts)
+        return render("classes", desk=desk, classes=counts, hidden=hidden, most_classes=MOST_CLASSES)
+
+
+def _settings_fields() -> dict[str, Any]:
+    with gr.Accordion("Settings", open=False):
+        return {
+            "engine": gr.Textbox(
+                label="Engines",
+                info="`--engine`, one on each line: a name, `searxng:URL`, `folder:PATH` or `table:PATH`.",
+                placeholder="The default web engines",
+                lines=2,
+            ),
+            "licence": gr.Textbox(label="Licence", info="`--licence`: open, commercial or cc.", placeholder="Any"),
+            "labelled": gr.Textbox(
+                label="Your own pictures", info="`--labelled`: a folder of class folders.", placeholder="None"
+            ),
+            "backbone": gr.Textbox(label="Backbone", info="`--backbone`: a Hub id or a folder."),
+            "head": gr.Dropdown(list(HEAD_NAMES), label="Head", info="`--head`", allow_custom_value=True),
+            "clean": gr.Dropdown(list(CLEAN_NAMES), label="Cleaning", info="`--clean`", allow_custom_value=True),
+        }

@@ -1,0 +1,79 @@
+"""The page: four tabs, and above them the running job, which is followed from whichever is open."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any
+
+import gradio as gr
+
+from c2c_hf.app.desk import Desks
+from c2c_hf.app.learn_tab import LearnTab
+from c2c_hf.app.markup import panel, render, told
+from c2c_hf.app.results_tab import ResultsTab
+from c2c_hf.app.review_tab import ReviewTab
+from c2c_hf.app.try_tab import TryTab
+
+_POLL_SECONDS = 0.15
+_UPLOADS_KEPT_SECONDS = 600
+
+
+def build_page(desks: Desks) -> gr.Blocks:
+    def heading(request: gr.Request) -> str:
+        with told():
+            model = desks.of(request.session_hash).model
+        return render("heading", title=desks.title, model=model)
+
+    async def follow(request: gr.Request) -> AsyncIterator[str]:
+        job = desks.of(request.session_hash).job
+        while job and job.running:
+            yield render("job", job=job, bars=job.bars)
+            await asyncio.sleep(_POLL_SECONDS)
+        yield render("job", job=job, bars=None) if job else ""
+
+    def on_job(event: gr.EventData, request: gr.Request) -> Any:
+        desk = desks.of(request.session_hash)
+        if desk.job and not desk.job.running:
+            desk.job = None  # Its message was dismissed.
+        desk.cancel()
+        return gr.skip() if desk.job else ""
+
+    def leave(request: gr.Request) -> None:
+        desks.leave(request.session_hash)
+
+    with gr.Blocks(
+        title="c2c", analytics_enabled=False, fill_width=True, delete_cache=(60, _UPLOADS_KEPT_SECONDS)
+    ) as page:
+        header, job = panel("heading"), panel("job")
+        with gr.Tabs(selected="try" if desks.hosted else "learn") as tabs:
+            with gr.Tab("Learn", id="learn", render_children=True) as learn_tab:
+                learn = LearnTab(desks)
+            with gr.Tab("Review", id="review", render_children=True) as review_tab:
+                review = ReviewTab(desks)
+            with gr.Tab("Try", id="try", render_children=True):
+                trying = TryTab(desks)
+            with gr.Tab("Results", id="results", render_children=True) as results_tab:
+                results = ResultsTab(desks)
+
+        def refresh(after: Any) -> None:
+            after(heading, None, header)
+            for tab in (learn, review, trying, results):
+                tab.refresh(after)
+
+        refresh(page.load)
+        learn.fill_form(page.load)
+        learned = learn.started.success(follow, None, job)
+        learn.clear_names(learned.then)
+        # A job goes on while the page is reloaded, so loading follows it too.
+        for followed in (learned, review.retraining.success(follow, None, job), page.load(follow, None, job)):
+            refresh(followed.then)
+        # `c2c` may have changed the project meanwhile, and a decision shows on other tabs.
+        for tab, shown in ((learn, learn_tab), (review, review_tab), (results, results_tab)):
+            tab.refresh(shown.select)
+        learn.classes.act(lambda: gr.Tabs(selected="review"), None, tabs)
+        review.open_on(learn.classes.act)
+        job.act(on_job, None, job)
+        page.unload(leave)
+
+    for listener in page.fns.values():
+        listener.show_progress, listener.api_visibility = "hidden", "undocumented"
+    return page.queue(default_concurrency_limit=None)

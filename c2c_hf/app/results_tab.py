@@ -1,0 +1,76 @@
+"""Results: the confusion matrix, and accuracy over the steps."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import gradio as gr
+
+from c2c_hf.app.desk import Desk, Desks
+from c2c_hf.app.markup import panel, render, told
+from c2c_hf.core.errors import C2CError
+from c2c_hf.report.confusion import Cell, most_confused
+
+_MOST_IN_MATRIX = 24
+_MOST_STEPS = 24
+
+
+def matrix(cells: Sequence[Cell]) -> dict[str, Any]:
+    """Of many classes, those in the most mistakes. Each row's size still counts all of its pictures."""
+    sizes: Counter[str] = Counter()
+    mistakes: Counter[str] = Counter()
+    for true, said, count in cells:
+        sizes[true] += count
+        for name in (true, said):
+            mistakes[name] += count * (true != said)
+    return {
+        "names": sorted((name for name, _ in mistakes.most_common(_MOST_IN_MATRIX)), key=str.casefold),
+        "classes": len(mistakes),
+        "sizes": sizes,
+        "counts": {(true, said): count for true, said, count in cells},
+        "accuracy": sum(count for true, said, count in cells if true == said) / max(sizes.total(), 1),
+        "confused": most_confused(cells),
+    }
+
+
+class ResultsTab:
+    def __init__(self, desks: Desks) -> None:
+        self.desks = desks
+        self.results = panel("results")
+        if not desks.hosted:
+            with gr.Row(elem_id="test-bar"):
+                test = gr.Textbox(
+                    label="Test set",
+                    info="A folder of class folders on this computer, a parquet file or a Hub dataset.",
+                )
+                button = gr.Button("Evaluate", scale=0, min_width=160)
+            busy = gr.on([button.click, test.submit], lambda: gr.Button("Evaluating…", interactive=False), None, button)
+            done = busy.then(self._evaluate, test, self.results)
+            done.then(lambda: gr.Button("Evaluate", interactive=True), None, button)
+
+    def refresh(self, after: Any) -> None:
+        def show(request: gr.Request) -> str:
+            with told():
+                return _rendered(self.desks.of(request.session_hash))
+
+        after(show, None, self.results)
+
+    def _evaluate(self, test: str | None, request: gr.Request) -> str:
+        desk = self.desks.of(request.session_hash)
+        with told():
+            if not (test and test.strip()):
+                raise C2CError("Type where the test pictures are.")
+            return _rendered(desk, desk.project.evaluate(test.strip()))
+
+
+def _rendered(desk: Desk, evaluation: dict[str, Any] | None = None) -> str:
+    record = desk.project.record()
+    evaluation = evaluation or record["evaluation"]
+    return render(
+        "results",
+        desk=desk,
+        tested=bool(evaluation),
+        warnings=(evaluation or {}).get("warnings", []),
+        matrix=matrix((evaluation or record)["confusion"]),
+        steps=record["steps"][-_MOST_STEPS:],
+    )

@@ -1,0 +1,126 @@
+"""A Space: everyone starts from the pushed model, and what they teach it is theirs alone, small and short-lived."""
+
+import shutil
+import threading
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from c2c_hf.app.desk import Desk
+from c2c_hf.core.errors import C2CError
+from c2c_hf.core.names import class_key
+from c2c_hf.core.progress import Progress
+from c2c_hf.model import Classifier
+from c2c_hf.project import Project
+from c2c_hf.publish import read_links
+from c2c_hf.report.summary import Report
+
+MOST_CLASSES = 24
+MOST_PER_CLASS = 40
+MOST_LESSONS = 8
+MOST_SECONDS = 300
+MOST_LEARNERS = 30
+IDLE_SECONDS = 3600
+
+
+@dataclass
+class _Visit:
+    desk: Desk
+    seen: float
+    lessons: int = 0
+
+
+class Visitors:
+    hosted = True
+
+    def __init__(self, model: str, dataset: str | None, folder: Path, engine: Sequence[str] = ()) -> None:
+        self.title = model
+        self._model = Classifier.from_pretrained(model)
+        self._dataset, self._folder, self._engine = dataset, folder, list(engine)
+        # A Hub id also brings the side that reads text. Failing that, the pushed weights do.
+        self._backbone = [each.id if "/" in each.id else each.body.folder for each in self._model.backbones]
+        self.extends = bool(dataset) and len(self._model.labels) < MOST_CLASSES
+        self._pool = ThreadPoolExecutor(1)  # One visitor learns at a time, so that predictions stay quick.
+        self._visits: dict[str, _Visit] = {}
+        self._lock = threading.RLock()
+
+    def of(self, session: str) -> Desk:
+        """Nothing is kept for a visitor until they learn."""
+        if visit := self._visits.get(session):
+            visit.seen = time.monotonic()
+            return visit.desk
+        return Desk(self._folder / uuid.uuid4().hex, self._pool, first_model=self._model, seconds=MOST_SECONDS)
+
+    def with_token(self, token: str) -> Desk | None:
+        return next((visit.desk for visit in list(self._visits.values()) if visit.desk.token == token), None)
+
+    def learn(self, session: str, names: Sequence[str], options: Mapping[str, Any]) -> None:
+        """Of the options only `suffix`, `per_class` and `extend` are read: the others can name this machine's files."""
+        suffix, per_class = options.get("suffix"), options.get("per_class")
+        known = self.of(session).project.classes
+        extend = bool(options.get("extend")) and self.extends and not known
+        if len({*map(class_key, [*(self._model.labels if extend else known), *names])}) > MOST_CLASSES:
+            raise C2CError(f"A classifier here has at most {MOST_CLASSES} classes; install c2c-hf for more.")
+        if (per_class or 0) > MOST_PER_CLASS or len(suffix or ()) > 1:
+            raise C2CError(f"A class here has one suffix and up to {MOST_PER_CLASS} pictures; install c2c-hf for more.")
+        visit = self._admit(session)
+        folder = visit.desk.project.path
+
+        def work(progress: Progress) -> Report:
+            project = Project(folder, progress=progress)
+            if extend:
+                self._copy_pushed_classes(project)
+            count = per_class or min(project.settings.per_class, MOST_PER_CLASS)
+            if extend and not names:
+                return project.retrain()
+            return project.learn(names, suffix=suffix, per_class=count, engine=self._engine, backbone=self._backbone)
+
+        visit.desk.start("learn", work)
+        visit.lessons += 1
+
+    def leave(self, session: str) -> None:
+        if visit := self._visits.pop(session, None):
+            visit.desk.cancel()
+            # Queued behind the job, which may still be writing there.
+            self._pool.submit(shutil.rmtree, visit.desk.project.path, ignore_errors=True)
+
+    def close(self) -> None:
+        for session in list(self._visits):
+            self.leave(session)
+        self._pool.shutdown()
+
+    def _admit(self, session: str) -> _Visit:
+        with self._lock:
+            for other, visit in list(self._visits.items()):
+                if time.monotonic() - visit.seen > IDLE_SECONDS:
+                    self.leave(other)
+            if session not in self._visits and len(self._visits) >= MOST_LEARNERS:
+                raise C2CError("Too many visitors are learning here just now; try again later, or install c2c-hf.")
+            visit = self._visits.setdefault(session, _Visit(self.of(session), time.monotonic()))
+        if visit.lessons >= MOST_LESSONS:
+            raise C2CError(f"A visit here has {MOST_LESSONS} turns at learning; install c2c-hf to go on.")
+        return visit
+
+    def _copy_pushed_classes(self, project: Project) -> None:
+        """The model holds no pictures, so a few of its dataset's are fetched: once, for every visitor to copy."""
+        sample = Project(self._folder / "pushed", progress=project.progress)
+        if not sample.classes:
+            sample.learn(
+                self._model.labels,
+                suffix=read_links(str(self._dataset)).settings.get("suffix", [])[:1],
+                engine=f"table:{self._dataset}",
+                per_class=MOST_PER_CLASS,
+                backbone=self._backbone,
+            )
+        shutil.rmtree(project.path, ignore_errors=True)
+        shutil.copytree(sample.folder.store, project.folder.store)
+        try:
+            shutil.copy(sample.folder.manifest, project.folder.manifest)
+            Project(project.path).retrain()  # Not to be cancelled: it would leave classes with no model.
+        except C2CError:
+            shutil.rmtree(project.path)
+            raise
