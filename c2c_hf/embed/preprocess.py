@@ -62,7 +62,8 @@ class Preprocessing:
 
     def normalised(self, image: Image.Image) -> np.ndarray:
         """As torch models take it."""
-        return ((self.pixels(image) - np.float32(self.mean)) / np.float32(self.deviation)).transpose(2, 0, 1)
+        mean, deviation = np.array([self.mean, self.deviation], np.float32)
+        return ((self.pixels(image) - mean) / deviation).transpose(2, 0, 1)
 
 
 def trim(image: Image.Image) -> Image.Image:

@@ -16,7 +16,7 @@ from c2c_hf.core.errors import C2CError
 from c2c_hf.embed.body import WEIGHTS, Body
 
 PRECISIONS = ("int8", "bf16", "fp32", "torch")
-INT8 = "int8a"  # In cache keys. Change the letter whenever quantising changes.
+INT8 = "int8b"  # In cache keys. Change the letter whenever quantising or merging changes.
 _TINY = 8_000_000  # Bytes of weights, below which lower precision saves no time.
 _KEPT_LOADED = 4
 

@@ -54,7 +54,9 @@ class TorchRuntime:
         padded = np.stack([*started, *[started[0]] * (self.batch - len(started))])
         pixels = torch.from_numpy(padded).to(self._device)
         if self._bytes:
-            mean, deviation = torch.tensor(np.float32([self._bytes.mean, self._bytes.deviation]), device=self._device)
+            mean, deviation = torch.tensor([self._bytes.mean, self._bytes.deviation], dtype=torch.float32).to(
+                pixels.device
+            )
             pixels = ((pixels - mean) / deviation).permute(0, 3, 1, 2)
         self._aligned.clear()
         vectors = features_of(self._network, pixels.to(self._dtype), has_head=self._has_head)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +21,10 @@ from c2c_hf.embed.checkpoint import locate
 from c2c_hf.embed.storage import load_tensors
 from c2c_hf.model.inputs import Input, expand, to_picture
 from c2c_hf.model.manifest import NOVELTY, PREDICTOR, Manifest
+from c2c_hf.model.saving import loads_in_stock_pipeline
 
 NONE_OF_THESE = "none of these"
+_CLOSE_CALL = 0.3  # In logits: twice the largest error seen from bf16.
 _CHUNK = 128  # Pictures from URLs are held in memory, so they go through this many at a time.
 
 
@@ -128,8 +130,21 @@ class Classifier:
         readable = np.flatnonzero([picture.hash not in (failures or ()) for picture in pictures])
         scores = np.zeros((len(pictures), len(self.labels)), np.float32)
         if len(readable):
-            scores[readable] = softmax(self.head.logits([part.take(readable) for part in features]))
+            logits = self.head.logits([part.take(readable) for part in features])
+            if loads_in_stock_pipeline(self.backbones, self.head):
+                self._settle_close_calls(logits, [pictures[row] for row in readable], cache)
+            scores[readable] = softmax(logits)
         return scores, features
+
+    def _settle_close_calls(self, logits: np.ndarray, pictures: Sequence[Picture], cache: Path | None) -> None:
+        """Half precision could swap two labels that nearly tie, and so part us from the stock pipeline."""
+        close = np.flatnonzero((logits > logits.max(axis=1, keepdims=True) - _CLOSE_CALL).sum(axis=1) > 1)
+        (backbone,) = self.backbones
+        if len(close) and backbone.route(exact=True).precision != "fp32":
+            precise = replace(backbone, precision="fp32").features(
+                [pictures[row] for row in close], exact=True, cache=cache
+            )
+            logits[close] = self.head.logits([precise])
 
 
 def _failed(reason: str) -> dict[str, Any]:

@@ -21,7 +21,7 @@ def expand(images: Input | Iterable[Input]) -> Iterator[tuple[str, Input]]:
     ):
         if isinstance(image, str | os.PathLike):
             inside = picture_files(Path(image)) if os.path.isdir(image) else []  # noqa: PTH112  # False for a long URL.
-            yield from [(str(path), path) for path in inside] or [(os.fspath(image), image)]
+            yield from ((os.fspath(path), path) for path in inside or (image,))
         else:
             yield getattr(image, "filename", "") or f"image {index}", image
 

@@ -11,8 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from c2c_hf.embed import Backbone
-from c2c_hf.embed.cpu.engine import float_precision, gains_from_int8
-from c2c_hf.embed.families import DEFAULTS
+from c2c_hf.embed.cpu.engine import Graph, float_precision, gains_from_int8, op
+from c2c_hf.embed.cpu.layers import Encoder
+from c2c_hf.embed.cpu.vision import _pool
+from c2c_hf.embed.cpu.weights import tower
+from c2c_hf.embed.families import DEFAULTS, Shape
 from c2c_hf.embed.preprocess import Preprocessing
 from c2c_hf.embed.routes import Route, load_runtime
 from c2c_hf.embed.text import load_tokenizer
@@ -58,6 +61,20 @@ def test_int8_features_are_close_to_plain_torch(family, precision, folders, pict
     centre = expected.mean(0)  # What all pictures share would hide errors in what tells them apart.
     assert cosines(found - centre, expected - centre).min() > 0.99
     assert not np.allclose(found, expected, atol=1e-5)
+
+
+def test_merging_equal_tokens_changes_nothing(folders):
+    body = Backbone.open(folders("siglip")).body
+    encoder = Encoder(tower(body.tensors(), shape := Shape.of(body.config, "vision")), shape)
+    # Only the first eight tokens have twins, so merging any other pair, or miscounting, would show.
+    tokens = np.random.default_rng(0).normal(size=(12, 32))[[0, 0, 1, 1, 1, 1, 2, 2, *range(3, 11)]]
+
+    def pooled(merges):
+        x = op.parameter([1, 16, 32], np.float32)
+        return Graph([x], _pool(encoder, *encoder.layers(x, merges=merges)), "fp32", 1)(np.float32(tokens[None]))
+
+    np.testing.assert_allclose(pooled({0: 4}), pooled({}), atol=5e-3)
+    assert not np.allclose(pooled({0: 8, 1: 4}), pooled({}), atol=5e-3)
 
 
 def test_the_folded_pooling_survives_half_precision(folders, pictures):

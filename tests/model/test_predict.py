@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from c2c_hf.core.errors import C2CError
+from c2c_hf.core.predictors import Layers
 from c2c_hf.embed import Backbone
 from c2c_hf.model import Classifier
 from tests.model.test_saved_models import LABELS, saved
@@ -64,3 +65,15 @@ def test_no_pictures_and_no_labels_wanted(classifier, pictures):
     assert classifier.predict([]) == []
     with pytest.raises(C2CError, match="1 or more"):
         classifier.predict(pictures, top=0)
+
+
+def test_close_calls_are_settled_in_full_precision(classifier, pictures, monkeypatch):
+    features = classifier.features(pictures)
+    weight = classifier.head.layers[0][0]
+    tied = replace(classifier, head=Layers([(100 * weight, -100 * weight @ features[0].vectors[0])]))
+    expected = tied.scores(pictures)
+    monkeypatch.setattr("c2c_hf.embed.routes._TINY", 0)
+    monkeypatch.setattr("c2c_hf.model.classifier._CLOSE_CALL", 1e9)
+    if tied.backbones[0].route(exact=True).precision == "fp32":
+        pytest.skip("this processor has no half precision")
+    np.testing.assert_allclose(tied.scores(pictures), expected, atol=1e-4)

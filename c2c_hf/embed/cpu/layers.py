@@ -1,10 +1,12 @@
 """A transformer encoder as OpenVINO operations, on the tokens of one picture or prompt: [1, tokens, width]."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from c2c_hf.embed.cpu.engine import Node, floats, integers, op
+from c2c_hf.embed.cpu.merging import attention_bias, merge
 from c2c_hf.embed.cpu.weights import Tower
 from c2c_hf.embed.families import Shape
 
@@ -16,13 +18,21 @@ class Encoder:
     weights: Tower
     shape: Shape
 
-    def layers(self, x: Node, *, causal: bool = False) -> Node:
-        turn = self.weights.get("rotation")
+    def layers(self, x: Node, *, causal: bool = False, merges: Mapping[int, int] = {}) -> tuple[Node, Node | None]:
+        """The last tokens and, if some were merged, how many patches each stands for."""
+        turn, sizes = self.weights.get("rotation"), None
         if turn is not None:
             x = op.matmul(x, floats(turn), False, False)
         for index in range(self.shape.depth):
-            x = self.mlp(op.add(self._attention(x, index, causal), x), index)
-        return x if turn is None else op.matmul(x, floats(turn), False, True)
+            normed = self.norm(x)
+            query, key, value = (
+                self.linear(normed, f"{index}.{part}", normed=True) for part in ("query", "key", "value")
+            )
+            x = op.add(self.linear(self._attend(query, key, value, sizes, causal), f"{index}.out"), x)
+            if index in merges:
+                x, sizes = merge(x, key, sizes, merges[index])
+            x = self.mlp(x, index)
+        return x if turn is None else op.matmul(x, floats(turn), False, True), sizes
 
     def norm(self, x: Node, name: str | None = None) -> Node:
         x = op.mvn(x, integers(-1), True, self.shape.epsilon, "inside_sqrt")
@@ -53,14 +63,13 @@ class Encoder:
             hidden = op.gelu(hidden, "erf" if self.shape.activation == "gelu" else "tanh")
         return op.add(self.linear(hidden, f"{index}.down"), x)
 
-    def _attention(self, x: Node, index: int, causal: bool) -> Node:
-        normed, swap = self.norm(x), integers(0, 2, 1, 3)
-        parts = (self.linear(normed, f"{index}.{part}", normed=True) for part in ("query", "key", "value"))
-        query, key, value = (
-            op.transpose(op.reshape(p, integers(0, 0, self.shape.heads, -1), True), swap) for p in parts
-        )
-        mixed = op.transpose(op.scaled_dot_product_attention(query, key, value, causal=causal), swap)
-        return self.linear(op.reshape(mixed, integers(0, 0, -1), True), f"{index}.out")
+    def _attend(self, query: Node, key: Node, value: Node, sizes: Node | None, causal: bool) -> Node:
+        swap, by_head = integers(0, 2, 1, 3), integers(0, 0, self.shape.heads, -1)
+        inputs = [op.transpose(op.reshape(part, by_head, True), swap) for part in (query, key, value)]
+        if sizes is not None:
+            inputs.append(op.unsqueeze(attention_bias(sizes), integers(0)))
+        mixed = op.scaled_dot_product_attention(*inputs, causal=causal)
+        return op.reshape(op.transpose(mixed, swap), integers(0, 0, -1), True)
 
 
 def _to_bytes(x: Node, limit: float) -> Node:

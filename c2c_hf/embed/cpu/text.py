@@ -27,7 +27,7 @@ class TextRuntime:
 
         encoder = Encoder(weights, shape)
         tokens, pooled = op.parameter([1, self.length, shape.width], np.float32), op.parameter([1], np.int64)
-        x = op.gather(encoder.layers(tokens, causal=self._causal), pooled, integers(1))
+        x = op.gather(encoder.layers(tokens, causal=self._causal)[0], pooled, integers(1))
         x = encoder.linear(encoder.norm(x, "final_layer_norm"), "text_projection" if self._causal else "head")
         # Prompts are few, and an error in one moves a whole class, so they get full precision.
         self._graph = Graph([tokens, pooled], op.reshape(x, integers(1, -1), False), "fp32", threads)

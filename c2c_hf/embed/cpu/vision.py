@@ -11,6 +11,7 @@ from c2c_hf.core.errors import C2CError
 from c2c_hf.embed.body import Body
 from c2c_hf.embed.cpu.engine import Graph, Node, floats, integers, op
 from c2c_hf.embed.cpu.layers import Encoder
+from c2c_hf.embed.cpu.merging import SCHEDULES, attention_bias
 from c2c_hf.embed.cpu.quantise import quantise
 from c2c_hf.embed.cpu.weights import Tower, tower
 from c2c_hf.embed.families import Shape
@@ -29,7 +30,9 @@ class VisionRuntime:
         levels = 127 if precision == "bf16" else 63
         encoder = Encoder(_quantised(body, shape, levels) if quantised else tower(body.tensors(), shape), shape)
         pixels = op.parameter([preprocessing.side, preprocessing.side, 3], np.uint8)
-        output = _pool(encoder, encoder.layers(_tokens(encoder, pixels, preprocessing)))
+        tokens = _tokens(encoder, pixels, preprocessing)
+        merges = SCHEDULES.get((shape.depth, tokens.shape[1]), {}) if quantised and shape.folded else {}
+        output = _pool(encoder, *encoder.layers(tokens, merges=merges))
         self._graph = Graph([pixels], op.reshape(output, integers(-1), False), precision, threads)
         self._pixels = preprocessing.pixels
 
@@ -56,7 +59,7 @@ def _tokens(encoder: Encoder, pixels: Node, preprocessing: Preprocessing) -> Nod
     x = op.subtract(x, floats(preprocessing.mean))
     x = op.transpose(op.reshape(x, integers(grid, patch, grid, -1), False), integers(0, 2, 1, 3))
     stem = "embeddings.patch_embeddings.projection" if shape.family == "dinov2" else "embeddings.patch_embedding"
-    kernel = weights[f"{stem}.weight"].transpose(0, 2, 3, 1) / np.float32(preprocessing.deviation)
+    kernel = weights[f"{stem}.weight"].transpose(0, 2, 3, 1) / np.array(preprocessing.deviation, np.float32)
     x = op.matmul(
         op.reshape(x, integers(1, grid * grid, -1), False), floats(kernel.reshape(shape.width, -1)), False, True
     )
@@ -80,10 +83,10 @@ def _resized(positions: np.ndarray, grid: int) -> np.ndarray:
     return result.reshape(-1, grid * grid).T
 
 
-def _pool(encoder: Encoder, x: Node) -> Node:
+def _pool(encoder: Encoder, x: Node, sizes: Node | None) -> Node:
     if encoder.shape.family == "siglip":
         if encoder.shape.folded:
-            x = _attention_pool(encoder, x)
+            x = _attention_pool(encoder, x, sizes)
         return op.reduce_mean(encoder.norm(x, "post_layernorm"), integers(1), True)
     if encoder.shape.family == "dinov2":
         x = encoder.norm(x, "layernorm")
@@ -96,14 +99,16 @@ def _pool(encoder: Encoder, x: Node) -> Node:
     return op.concat([mean, encoder.linear(encoder.norm(first, "post_layernorm"), "visual_projection")], 2)
 
 
-def _attention_pool(encoder: Encoder, x: Node) -> Node:
+def _attention_pool(encoder: Encoder, x: Node, sizes: Node | None) -> Node:
     """The folded layer gives every token the same answer, so it is worked out for one token, at no cost to speak of."""
     weights, shape, index = encoder.weights, encoder.shape, encoder.shape.depth
     query = weights[f"{index}.query.bias"].reshape(shape.heads, -1)
     key, value = (weights[f"{index}.{part}.weight"].reshape(shape.heads, -1, shape.width) for part in ("key", "value"))
     probes = np.einsum("hd,hdw->hw", query, key) / np.sqrt(query.shape[1])
     normed = encoder.norm(x)
-    mixed = op.matmul(op.softmax(op.matmul(floats(probes), normed, False, True), -1), normed, False, False)
+    scores = op.matmul(floats(probes), normed, False, True)
+    scores = scores if sizes is None else op.add(scores, attention_bias(sizes))
+    mixed = op.matmul(op.softmax(scores, -1), normed, False, False)
     mixed = op.matmul(op.reshape(mixed, integers(shape.heads, 1, -1), False), floats(value), False, True)
     mixed = op.add(op.reshape(mixed, integers(1, 1, -1), False), floats(weights[f"{index}.value.bias"]))
     return encoder.mlp(op.add(encoder.linear(mixed, f"{index}.out"), op.reduce_mean(x, integers(1), True)), index)
