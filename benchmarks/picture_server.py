@@ -1,7 +1,7 @@
 """A stand-in for the web: photos of 500 to 2,560 px on many loopback hosts, with a delay and a SearXNG-style search.
 
     python benchmarks/picture_server.py CLASS_FOLDERS --photos CACHE --per-class 100
-    c2c learn NAMES --engine searxng:URL --allow-private-hosts      # URL is printed
+    c2c learn NAMES --engine searxng:URL --allow-private-hosts      # URL is the first one printed
 
 From another benchmark:
 
@@ -194,8 +194,6 @@ async def _serve(photos: Path, hosts: int, delay: float) -> None:
     for listener in listeners:
         await asyncio.get_running_loop().create_server(server, sock=listener, backlog=512)
     print(*web.hosts, flush=True)
-    if sys.stdout.isatty():
-        print(f"\n--engine searxng:{web.url}")
     await asyncio.Event().wait()
 
 

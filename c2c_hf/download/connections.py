@@ -3,6 +3,7 @@
 import socket
 import ssl
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -30,7 +31,8 @@ SILENCE_SECONDS = 15
 class _Exchange:
     """One request. A socket's timeout restarts with every byte, so the deadline has to come from outside."""
 
-    def __init__(self, guarded: bool) -> None:
+    def __init__(self, seconds: float, guarded: bool) -> None:
+        self.deadline = time.monotonic() + seconds
         self.guarded = guarded
         self.socket: socket.socket | None = None
         self.was_cut = False
@@ -59,8 +61,9 @@ class _Http(HTTPConnection):
             raise Failure("passing", "host not found", unreachable=True) from error
         for address in guard.public_only(addresses) if exchange.guarded else addresses:
             exchange.check()
+            timeout = min(CONNECT_SECONDS, max(0.01, exchange.deadline - time.monotonic()))
             with suppress(OSError):
-                exchange.socket = create_connection((address, self.port), self.timeout, None, self.socket_options)
+                exchange.socket = create_connection((address, self.port), timeout, None, self.socket_options)
                 return exchange.socket
         raise Failure("passing", "no connection to the proxy" if self.proxy else "no connection", unreachable=True)
 
@@ -100,7 +103,7 @@ class Connections:
         if proxy and self._guarded:
             guard.check_proxied(str(url.host))
         manager = self._manager(proxy, url.scheme == "https")
-        timeout = urllib3.Timeout(connect=min(seconds, CONNECT_SECONDS), read=SILENCE_SECONDS)
+        timeout = urllib3.Timeout(connect=CONNECT_SECONDS, read=SILENCE_SECONDS)
         with self._watched(seconds, guarded=self._guarded and not proxy):
             response = manager.request(
                 "GET", url.url, headers=headers, timeout=timeout, retries=False, redirect=False, preload_content=False
@@ -120,7 +123,7 @@ class Connections:
 
     @contextmanager
     def _watched(self, seconds: float, guarded: bool) -> Iterator[None]:
-        exchange = _Exchange(guarded)
+        exchange = _Exchange(seconds, guarded)
         token = _exchange.set(exchange)
         timer = threading.Timer(seconds, exchange.cut)
         timer.daemon = True

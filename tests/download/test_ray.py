@@ -13,8 +13,9 @@ from c2c_hf.core.errors import C2CError
 from c2c_hf.download import Downloader
 
 # A network with loopback alone, and a process tree that ends with its first process.
-ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
-WITH_LOOPBACK = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+ISOLATED = ["unshare", "--map-root-user", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
+# Ray looks up names; with an empty resolv.conf those questions stay on loopback too.
+WITH_LOOPBACK = ["sh", "-c", 'ip link set lo up && mount --bind /dev/null /etc/resolv.conf && exec "$@"', "sh"]
 
 
 def test_missing_ray_is_named_before_any_work(monkeypatch):
