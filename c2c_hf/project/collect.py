@@ -112,7 +112,11 @@ def listed(names: Sequence[str], most: int = 5) -> str:
 
 
 def while_embedding(
-    work: Callable[[Arrived, Progress], T], backbone: Backbone, folder: Folder, progress: Progress
+    work: Callable[[Arrived, Progress], T],
+    backbone: Backbone,
+    folder: Folder,
+    progress: Progress,
+    prompts: Sequence[str] = (),
 ) -> T:
     """Run `work` on a thread, and embed here what it brings: the processor need not wait for the network."""
     arrivals: SimpleQueue[Picture | None] = SimpleQueue()
@@ -122,6 +126,9 @@ def while_embedding(
         if stop.is_set():
             raise CancelledError
         progress(stage, done, total)
+
+    def with_backlog(stage: str, done: int, total: int, /) -> None:
+        progress(stage, done, total + max(arrivals.qsize() - future.done(), 0))  # A finished `work` queues a None.
 
     def stream() -> Iterator[Picture]:
         while True:
@@ -139,7 +146,8 @@ def while_embedding(
         future = pool.submit(work, arrivals.put, report)
         future.add_done_callback(lambda _: arrivals.put(None))
         try:
-            backbone.warm(stream(), cache=folder.features, progress=progress)
+            backbone.prepare(prompts)
+            backbone.warm(stream(), cache=folder.features, progress=with_backlog)
         finally:
             stop.set()
         return future.result()

@@ -9,6 +9,7 @@ from typing import Any
 from c2c_hf.core.classlist import ClassSpec
 from c2c_hf.core.errors import C2CError
 from c2c_hf.core.progress import Progress
+from c2c_hf.core.prompts import prompt
 from c2c_hf.download import Downloader
 from c2c_hf.embed import Backbone
 from c2c_hf.gather import Found, Wanted, gather
@@ -53,7 +54,8 @@ def learn(folder: Folder, request: Request, progress: Progress) -> Report:
             def work(arrived: Arrived, progress: Progress) -> list[list[Found]]:
                 return gather(wanted, searcher, downloader, arrived=arrived, progress=progress)
 
-            found = while_embedding(work, backbones[0], folder, progress)
+            prompts = [prompt(task.category.name, task.category.suffix) for task in tasks]
+            found = while_embedding(work, backbones[0], folder, progress, prompts)
         record(
             state,
             (

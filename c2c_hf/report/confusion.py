@@ -29,7 +29,7 @@ def held_out_confusion(examples: Examples, weights: np.ndarray, tuning: Tuning) 
     for held_out in (kept[::2], kept[1::2]) if len(kept) else ():
         others = weights.copy()
         others[held_out] = 0
-        head = fit_gda(examples, others, tuning)
+        head = fit_gda(examples, others, tuning, calibrate=False)
         for rows in np.split(held_out, range(_BLOCK, len(held_out), _BLOCK)):
             predicted = head.logits([features.take(rows) for features in examples.features]).argmax(axis=1)
             cells.update(zip(examples.labels[rows].tolist(), predicted.tolist(), strict=True))
