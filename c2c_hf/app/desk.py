@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from c2c_hf.app.job import Job, Work
+from c2c_hf.core.classlist import ClassSpec
 from c2c_hf.core.errors import C2CError
 from c2c_hf.core.progress import Progress
 from c2c_hf.model import Classifier
+from c2c_hf.model.inputs import Input
 from c2c_hf.project import Project
+from c2c_hf.project.state import Row
 from c2c_hf.report.summary import Report
 
 
@@ -26,7 +29,7 @@ class Desk:
         self.unapplied = 0  # Decisions since the model was made.
         self.first_model = first_model  # Answers until the project has classes.
         self._pool, self._seconds = pool, seconds
-        self._lock = threading.Lock()
+        self._lock, self._looking = threading.Lock(), threading.Lock()
 
     @property
     def model(self) -> Classifier | None:
@@ -35,11 +38,20 @@ class Desk:
     def picture_url(self, hash: str) -> str:
         return f"pictures/{self.token}/{hash}.jpg"
 
+    def nearest(self, image: Input) -> list[Row]:
+        """Another kind of machine must first embed the whole project again. That is done once, and holds nobody up."""
+        if not (self.project.classes and self._looking.acquire(timeout=2)):
+            return []
+        try:
+            return self.project.nearest(image)
+        finally:
+            self._looking.release()
+
     def start(self, kind: str, work: Work) -> None:
         def run(progress: Progress) -> Report:
-            inputs = self.project.folder.load(tables=False).fit
+            before = self.project.folder.load(tables=False).fit
             report = work(progress)
-            if kind == "retrain" or inputs != self.project.folder.load(tables=False).fit:
+            if kind == "retrain" or before != self.project.folder.load(tables=False).fit:
                 self.unapplied = 0
             return report
 
@@ -101,9 +113,16 @@ class OwnDesk:
         return self._desk if token == self._desk.token else None
 
     def learn(self, session: str, names: Sequence[str], options: Mapping[str, Any]) -> None:
+        """`options` are those of `Project.learn`, and `query`: other words to search for."""
+        settings = dict(options)
+        queries = (settings.pop("query"),) if "query" in settings else ()
+        if queries and len(names) != 1:
+            raise C2CError("A query is for one class; type that name alone, or clear the query under Settings.")
+        specs = [ClassSpec(name, queries=queries) for name in names]
+
         def work(progress: Progress) -> Report:
             project = Project(self._desk.project.path, progress=progress)
-            return project.learn(names, **options, allow_private_hosts=self._allow_private_hosts)
+            return project.learn(specs, **settings, allow_private_hosts=self._allow_private_hosts)
 
         self._desk.start("learn", work)
 

@@ -53,7 +53,7 @@ class LearnTab:
             with gr.Column(scale=1, min_width=320):
                 self.names = gr.Textbox(
                     label="Class names",
-                    info="One on each line, or with commas between. New ones are added to those it knows.",
+                    info="One a line, or with commas. You can add more later.",
                     placeholder="bengal\nbombay\nmaine coon",
                     lines=4,
                 )
@@ -93,15 +93,19 @@ class LearnTab:
 
         after(fill, None, list(self.fields.values()))
 
-    def clear_names(self, after: Any) -> None:
-        def clear(request: gr.Request) -> Any:
-            job = self.desks.of(request.session_hash).job
-            return "" if job and job.report and job.report.complete else gr.skip()
+    def reset_form(self, after: Any) -> None:
+        """What failed stays typed, to be put right."""
 
-        after(clear, None, self.names)
+        def reset(request: gr.Request) -> Any:
+            desk = self.desks.of(request.session_hash)
+            if desk.job and desk.job.report and desk.job.report.complete:
+                return ["", *self._form(desk.project.settings).values()]
+            return gr.skip()
+
+        after(reset, None, [self.names, *self.fields.values()])
 
     def _form(self, settings: Settings) -> dict[str, Any]:
-        form = {name: getattr(settings, name) or "" for name in self.fields}
+        form = {name: getattr(settings, name, None) or "" for name in self.fields}
         form |= {name: _LISTS[name][0](form[name]) for name in form.keys() & _LISTS.keys()}
         return form | ({"per_class": min(settings.per_class, MOST_PER_CLASS)} if self.desks.hosted else {})
 
@@ -111,7 +115,7 @@ class LearnTab:
             project, names = self.desks.of(request.session_hash).project, split_names(text or "")
             saved = self._form(project.settings)
             typed = {name: "" if value is None else value for name, value in zip(saved, values, strict=True)}
-            if not typed["per_class"] or typed["per_class"] < 1:
+            if int(typed["per_class"] or 0) < 1:
                 raise C2CError("Pictures a class must be 1 or more.")
             options = {name: value for name, value in typed.items() if value != saved[name]}
             options |= {name: _LISTS[name][1](options[name]) for name in options.keys() & _LISTS.keys()}
@@ -127,8 +131,7 @@ class LearnTab:
             names, rows = desk.project.classes, desk.project.rows()
         counts, grouped = count_rows(names[-_MOST_CARDS:], rows), by_label(rows)
         for name, count in counts.items():
-            kept = (row for row in grouped[name] if row["status"] == "kept")
-            count["surest"] = sorted(kept, key=lambda row: -(row["score"] or 0))[:_ON_A_CARD]
+            count["first"] = [row for row in grouped[name] if row["status"] == "kept"][:_ON_A_CARD]
         hidden = len(names) - len(counts)
         return render("classes", desk=desk, classes=counts, hidden=hidden, most_classes=MOST_CLASSES)
 
@@ -136,6 +139,11 @@ class LearnTab:
 def _settings_fields() -> dict[str, Any]:
     with gr.Accordion("Settings", open=False):
         return {
+            "query": gr.Textbox(
+                label="Query",
+                info="`--query`: other words to search for, when one name finds the wrong thing.",
+                placeholder="The name and its kind",
+            ),
             "engine": gr.Textbox(
                 label="Engines",
                 info="`--engine`, one on each line: a name, `searxng:URL`, `folder:PATH` or `table:PATH`.",

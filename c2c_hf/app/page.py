@@ -14,7 +14,7 @@ from c2c_hf.app.review_tab import ReviewTab
 from c2c_hf.app.try_tab import TryTab
 
 _POLL_SECONDS = 0.15
-_UPLOADS_KEPT_SECONDS = 600
+_UPLOADS_KEPT_SECONDS = 3600
 
 
 def build_page(desks: Desks) -> gr.Blocks:
@@ -62,7 +62,7 @@ def build_page(desks: Desks) -> gr.Blocks:
         refresh(page.load)
         learn.fill_form(page.load)
         learned = learn.started.success(follow, None, job)
-        learn.clear_names(learned.then)
+        learn.reset_form(learned.then)
         # A job goes on while the page is reloaded, so loading follows it too.
         for followed in (learned, review.retraining.success(follow, None, job), page.load(follow, None, job)):
             refresh(followed.then)

@@ -70,7 +70,7 @@ def _rendered(desk: Desk, evaluation: dict[str, Any] | None = None) -> str:
         "results",
         desk=desk,
         tested=bool(evaluation),
-        warnings=(evaluation or {}).get("warnings", []),
+        warnings=[*(evaluation or {}).get("warnings", []), *record["warnings"]],
         matrix=matrix((evaluation or record)["confusion"]),
         steps=record["steps"][-_MOST_STEPS:],
     )

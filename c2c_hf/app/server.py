@@ -75,7 +75,7 @@ def _launch(page: gr.Blocks, desks: Desks, port: int | None, uploads: Path) -> s
             enable_monitoring=False,
             max_file_size=MOST_UPLOAD,
             footer_links=[],
-            theme=gr.themes.Base(primary_hue="indigo", neutral_hue="slate", radius_size="lg"),  # Its fonts are local.
+            theme=_theme(),
             css=STYLE,
             app_kwargs={
                 "routes": [Route("/pictures/{token}/{hash}.jpg", picture)],
@@ -89,11 +89,21 @@ def _launch(page: gr.Blocks, desks: Desks, port: int | None, uploads: Path) -> s
     return str(address)
 
 
+def _theme() -> gr.themes.Base:
+    # Gradio's own copy of the font, whose semi-bold lacks the Latin letters.
+    font = [gr.themes.LocalFont("IBM Plex Sans", weights=(400, 700)), gr.themes.Font("sans-serif")]
+    theme = gr.themes.Base(primary_hue="indigo", neutral_hue="slate", radius_size="lg", font=font)
+    return theme.set(
+        body_text_color_subdued="*neutral_500",
+        block_title_text_color="*body_text_color",
+        button_primary_background_fill="*primary_600",
+    )
+
+
 def _warm_up(desk: Desk) -> None:
     """Loading the backbone takes seconds, which the first prediction should not."""
     blank = Image.new("RGB", (32, 32))
     with suppress(C2CError):  # The page will say it, where it matters.
         if model := desk.model:
             model.predict(blank)
-        if desk.project.classes:
-            desk.project.nearest(blank)
+        desk.nearest(blank)

@@ -11,7 +11,6 @@ from c2c_hf.app.markup import panel, render, told
 from c2c_hf.model.classifier import NONE_OF_THESE
 
 _TOP = 5
-_NEAREST = 6
 
 
 class TryTab:
@@ -51,5 +50,4 @@ class TryTab:
                 return
             shown = {"error": "", "desk": desk, "row": row, "unknown": row["label"] == NONE_OF_THESE}
             yield render("answer", **shown, nearest=[])
-            if desk.project.classes:
-                yield render("answer", **shown, nearest=desk.project.nearest(Path(path), _NEAREST))
+            yield render("answer", **shown, nearest=desk.nearest(Path(path)))

@@ -6,16 +6,19 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from c2c_hf.app.desk import Desk
 from c2c_hf.core.errors import C2CError
+from c2c_hf.core.files import atomic
 from c2c_hf.core.names import class_key
 from c2c_hf.core.progress import Progress
+from c2c_hf.embed.storage import link_or_copy
 from c2c_hf.model import Classifier
 from c2c_hf.project import Project
+from c2c_hf.project.collect import listed
 from c2c_hf.publish import read_links
 from c2c_hf.report.summary import Report
 
@@ -72,12 +75,12 @@ class Visitors:
 
         def work(progress: Progress) -> Report:
             project = Project(folder, progress=progress)
-            if extend:
-                self._copy_pushed_classes(project)
+            warnings = self._copy_pushed_classes(project) if extend else []
             count = per_class or min(project.settings.per_class, MOST_PER_CLASS)
-            if extend and not names:
-                return project.retrain()
-            return project.learn(names, suffix=suffix, per_class=count, engine=self._engine, backbone=self._backbone)
+            fixed: dict[str, Any] = {"engine": self._engine, "backbone": self._backbone}
+            only_copied = extend and not names
+            report = project.retrain() if only_copied else project.learn(names, suffix=suffix, per_class=count, **fixed)
+            return replace(report, warnings=warnings + report.warnings)
 
         visit.desk.start("learn", work)
         visit.lessons += 1
@@ -105,7 +108,7 @@ class Visitors:
             raise C2CError(f"A visit here has {MOST_LESSONS} turns at learning; install c2c-hf to go on.")
         return visit
 
-    def _copy_pushed_classes(self, project: Project) -> None:
+    def _copy_pushed_classes(self, project: Project) -> list[str]:
         """The model holds no pictures, so a few of its dataset's are fetched: once, for every visitor to copy."""
         sample = Project(self._folder / "pushed", progress=project.progress)
         if not sample.classes:
@@ -118,9 +121,9 @@ class Visitors:
             )
         shutil.rmtree(project.path, ignore_errors=True)
         shutil.copytree(sample.folder.store, project.folder.store)
-        try:
-            shutil.copy(sample.folder.manifest, project.folder.manifest)
-            Project(project.path).retrain()  # Not to be cancelled: it would leave classes with no model.
-        except C2CError:
-            shutil.rmtree(project.path)
-            raise
+        # A model's files are replaced and never rewritten, so visitors can share the large ones.
+        shutil.copytree(sample.model_path, project.model_path, copy_function=lambda *two: link_or_copy(*map(Path, two)))
+        with atomic(project.folder.manifest) as temporary:
+            shutil.copy(sample.folder.manifest, temporary)
+        lost = [name for name in self._model.labels if name not in set(sample.classes)]
+        return [f"The dataset's links gave no picture of {listed(lost)}, so that is left out."] if lost else []

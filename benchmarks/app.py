@@ -1,0 +1,75 @@
+"""How long a user of the app waits for a prediction and for a retrain, timed in Chromium on a copy of a project.
+
+python benchmarks/app.py PROJECT FOLDER_OF_PICTURES
+"""
+
+import argparse
+import shutil
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from playwright.sync_api import Page, sync_playwright
+
+from c2c_hf import Project
+from c2c_hf.app.desk import OwnDesk
+from c2c_hf.app.server import running
+from c2c_hf.core.pictures import picture_files
+
+
+def wait_for(page: Page, condition: str) -> float:
+    page.wait_for_function(condition, polling=10)  # Waiting for a selector backs off by up to half a second.
+    return time.perf_counter()
+
+
+def predict(page: Page, picture: Path) -> tuple[float, float]:
+    field = page.locator("#picture input[type=file]").element_handle()
+    start = time.perf_counter()
+    field.set_input_files(picture)
+    scores = wait_for(page, "document.querySelector('#answer .score')")
+    nearest = wait_for(page, "document.querySelector('#answer .nearest')")
+    page.locator("#picture").get_by_label("Remove Image").click()
+    page.wait_for_selector("#answer .empty")
+    return scores - start, nearest - start
+
+
+def retrain(page: Page) -> float:
+    page.locator(".kept-pictures").get_by_role("button", name="Drop").first.click()
+    page.get_by_role("button", name="Retrain with 1 change").wait_for()
+    start = time.perf_counter()
+    page.locator("#retrain").click()
+    end = wait_for(page, "document.querySelector('#job .done')")
+    page.get_by_role("button", name="Retrain", exact=True).wait_for()
+    page.locator("#job").get_by_role("button", name="Close").click()
+    page.locator("#job .done").wait_for(state="detached")
+    return end - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("project", type=Path)
+    parser.add_argument("pictures", type=Path)
+    parser.add_argument("--times", type=int, default=7)
+    args = parser.parse_args()
+    pictures = picture_files(args.pictures)
+    first, *pictures = pictures[:: max(len(pictures) // (args.times + 1), 1)][: args.times + 1]
+    with tempfile.TemporaryDirectory() as scratch:
+        project = Project(shutil.copytree(args.project, Path(scratch, "project")))
+        project.predict(first)  # `c2c app` warms up like this as it starts.
+        project.nearest(first)
+        with running(OwnDesk(project.path)) as address, sync_playwright() as playwright:
+            flags = ["--disable-background-networking"]
+            page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
+            page.goto(address)
+            page.wait_for_selector("#classes img")
+            page.get_by_role("tab", name="Try").click()
+            scores, nearest = zip(*(predict(page, picture) for picture in pictures), strict=True)
+            page.get_by_role("tab", name="Review").click()
+            retrains = [retrain(page) for _ in range(args.times)]
+    for name, seconds in (("upload to scores", scores), ("upload to nearest pictures", nearest), ("retrain", retrains)):
+        print(f"{name}: median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s")
+
+
+if __name__ == "__main__":
+    main()
