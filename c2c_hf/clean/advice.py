@@ -46,11 +46,11 @@ def troubled_classes(rows: Rows, reasons: np.ndarray) -> list[str]:
 def _better_query(rows: Rows, label: int) -> str:
     name, suffix = rows.names[label], rows.suffixes[label]
     if suffix:
-        return f'Try the query "close-up photo of a {name} {suffix}" (the `query` column of --classes).'
+        return f'Try --query "{name}=close-up photo of a {name} {suffix}".'
     usual = Counter(filter(None, rows.suffixes)).most_common(1)
     if usual:
-        return f'Try the query "{name} {usual[0][0]}" (--suffix, or the `query` column of --classes).'
-    return f'Try a query that says what kind of thing it is, as in "{name} animal" or "{name} product" (--suffix).'
+        return f'Try --query "{name}={name} {usual[0][0]}".'
+    return f'Try --suffix KIND or --query "{name}={name} KIND", where KIND is what it is: "cat", say, or "phone".'
 
 
 def _capped(warnings: list[str]) -> list[str]:

@@ -31,16 +31,18 @@ def clean_auto(examples: Examples, tuning: Tuning) -> Verdicts:
     distinct = reasons == 0
     contested = distinct & _in_several_classes(rows, group)
 
+    known = np.zeros(rows.classes, bool)
     if reader:
         drop(off_topic(reader, distinct), Reason.OFF_TOPIC)
-    drop(strays(rows, reasons == 0), Reason.UNLIKE_THE_REST)
-    on_topic = reasons == 0
-    known = reader.known(on_topic) if reader else np.zeros(rows.classes, bool)
+        known = reader.known(reasons == 0)
+    vetted = known | np.array([bool(reader and suffix) for suffix in rows.suffixes])
 
-    # Contested pictures sit out, so that a copy cannot vouch for itself.
-    jurors = on_topic & (~contested | rows.trusted)
+    # Each round starts from truer class means than the last.
     beliefs = np.ones(len(rows), np.float32)
     for _ in range(_ROUNDS):
+        drop(strays(rows, reasons == 0, beliefs, vetted), Reason.UNLIKE_THE_REST)
+        on_topic = reasons == 0
+        jurors = on_topic & (~contested | rows.trusted)  # A contested copy cannot vouch for itself.
         jury = Jury.fit(rows, jurors * np.where(rows.trusted, 1, beliefs), jurors, reader, known)
         beliefs = jury.beliefs()
 

@@ -6,44 +6,59 @@ they are unrelated, every picture is far from the others, nothing stands out, an
 
 import numpy as np
 
-from c2c_hf.core.gaussian import class_means, squared_distances, squares
+from c2c_hf.core.gaussian import class_means, unit
 from c2c_hf.core.rows import Rows
 
-_DEVIATIONS = 2.5
+_DEVIATIONS = 2.0
 _LEAST_RATIO = 1.4  # To the median, for data so even that a deviation is next to nothing.
-_FEW = 3
+_FEW, _MANY = 3, 6
 
 
-def strays(rows: Rows, usable: np.ndarray) -> np.ndarray:
+def strays(rows: Rows, usable: np.ndarray, beliefs: np.ndarray, vetted: np.ndarray) -> np.ndarray:
+    """A class in `vetted` has been through the name check, so its few odd pictures are odd views of the right thing."""
     stray = np.zeros(len(rows), bool)
-    means, counts = class_means(rows, usable)
+    means, counts = class_means(rows, usable * beliefs)
     if (counts >= _FEW).sum() < 2:
         return stray
-    to_others = np.empty(len(rows), np.float32)
-    for block in rows.blocks(rows.all):
-        distances = squared_distances(rows.read(block), means)
-        distances[:, counts == 0] = distances[np.arange(len(block)), rows.labels[block]] = np.inf
-        to_others[block] = distances.min(axis=1)
+    to_nearest, to_family = _distances(rows, unit(means), counts > 0)
 
     # The deviation is read from the lower half, which strays do not reach.
-    low, median, high = np.quantile(to_others[usable], [0.25, 0.5, 0.75])
+    low, median, high = np.quantile(to_family[usable], [0.25, 0.5, 0.75])
     far = max(median + _DEVIATIONS * 1.48 * (median - low), _LEAST_RATIO * median)
 
     for label in range(rows.classes):
         members = rows.of_class(label)
         members = members[usable[members]]
-        near = to_others[members] <= far
-        core, rest = members[near], members[~near]
-        if len(core) < _FEW or not len(rest):
+        core, rest = members[to_family[members] <= far], members[to_family[members] > far]
+        swamped = len(core) < len(rest)
+        if len(core) < _FEW or not len(rest) or (vetted[label] and not swamped):
             continue
-        x = rows.read(core[:1024])
-        unlike = np.concatenate([squares(rows.read(block) - x.mean(axis=0)) > far for block in rows.blocks(rest)])
-        if len(core) < len(rest):
-            # Either a sibling buried under something else, or no sibling at all, like a car among cats. A buried one's
-            # few pictures are ordinary members of the family, and more like each other than like any other class.
-            to_each_other = squares(x - x.mean(axis=0)) * len(x) / (len(x) - 1)
-            alike = (to_each_other < to_others[core[:1024]]).mean() > 0.5
-            if not (alike and np.median(to_others[core]) < high and unlike.mean() > 0.8):
+        core = core[:1024]
+        x = unit(rows.read(core))
+        centre = unit(x.sum(axis=0))
+        unlike = np.concatenate([1 - unit(rows.read(block)) @ centre > far for block in rows.blocks(rest)])
+        if swamped:
+            # Either a sibling buried under something else, or no sibling at all, like a dog among cats. A sibling's
+            # few pictures are ordinary members of the family, and more like each other than like another class.
+            ordinary = np.median(to_family[core]) < (high + far) / 2
+            alike = (_to_each_other(x) < to_nearest[core]).mean() > (0.75 if vetted[label] else 0.5)
+            if not (ordinary and alike and unlike.mean() > 0.8):
                 continue
         stray[rest[unlike]] = True
     return stray
+
+
+def _distances(rows: Rows, centres: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """To the nearest other class, and to the family: among many the second nearest, as two may be swamped alike."""
+    places = [0, int(present.sum() >= _MANY)]
+    result = np.empty((2, len(rows)), np.float32)
+    for block in rows.blocks(rows.all):
+        distances = 1 - unit(rows.read(block)) @ centres.T
+        distances[:, ~present] = distances[np.arange(len(block)), rows.labels[block]] = np.inf
+        result[:, block] = np.partition(distances, 1, axis=1)[:, places].T
+    return result
+
+
+def _to_each_other(x: np.ndarray) -> np.ndarray:
+    """A mean with the picture in it is too near and one without it too far; the true one lies halfway."""
+    return 1 - (x * unit(x.sum(axis=0) - x / 2)).sum(axis=1)

@@ -59,6 +59,7 @@ class Gaussians:
     offsets: np.ndarray  # Of the class means from `centre`.
     means: np.ndarray  # The offsets, whitened.
     counts: np.ndarray
+    noise: float  # The mean squared distance of a whitened row from its class's mean.
     doubt: float  # A mean of this many pictures is half noise.
     freedom: float  # What the scatter was divided by.
 
@@ -87,7 +88,7 @@ class Gaussians:
         noise = float(((within @ whitener) * whitener).sum())
         seen = squares(means[present]).sum()
         signal = max(seen - (noise / counts[present]).sum(), seen / 10, 1e-6) / max(int(present.sum()), 1)
-        return cls(centre, whitener, offsets, means, counts, float(noise / signal), freedom)
+        return cls(centre, whitener, offsets, means, counts, noise, float(noise / signal), freedom)
 
     def belief(self, counts: np.ndarray) -> np.ndarray:
         """James-Stein shrinkage. A mean of few pictures lies too far out, and its class would never be chosen."""

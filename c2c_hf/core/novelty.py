@@ -16,8 +16,8 @@ from c2c_hf.core.predictors import joined
 from c2c_hf.core.prompts import Reader
 from c2c_hf.core.rows import Rows, aligned_vectors
 
-_DEVIATIONS = 4.0
-_ANSWERED = 0.98  # Of the kept pictures, at least.
+_DEVIATIONS = (6, 4)
+_ANSWERED = 0.98  # Of the kept pictures.
 _DESCRIBED = 1.0  # The least gain in logits over the blank prompt.
 
 
@@ -43,7 +43,8 @@ class Novelty:
         least = -1.0  # With one picture a class, nothing says how far a class reaches.
         if len(some):
             rare, median, high = np.quantile(cosines, [1 - _ANSWERED, 0.5, 0.75])
-            least = float(min(rare, median - _DEVIATIONS * 1.48 * (high - median)))
+            # The bounds come from the upper half, which neither few pictures nor leftover junk distorts.
+            least = float(np.clip(rare, *(median - deviations * 1.48 * (high - median) for deviations in _DEVIATIONS)))
 
         reader = Reader.of(rows)
         topics = reader.topics(reader.known(weights > 0)) if reader else np.zeros((0, 0), np.float32)

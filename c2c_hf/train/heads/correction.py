@@ -12,10 +12,11 @@ import numpy as np
 from c2c_hf.core.gaussian import Gaussians, softmax
 from c2c_hf.core.rows import Rows
 
-_PENALTY = 0.15
+_PENALTY = 0.1
 _WRONG_LABELS = 0.1  # Assumed, so that a label the head finds absurd pulls on nothing.
 _OTHER_DIRECTIONS = 0.5  # How freely the head may move where no class means differ.
 _BIAS = 0.3
+_MARGIN = 25  # In logits, over the number of a class's pictures.
 _ROWS = 30_000
 _STEPS = 30
 
@@ -34,6 +35,8 @@ def correct(
         for b in rows.blocks(chosen)
     ]
     basis = _basis(gaussians)
+    # A few pictures are easily fitted, and the many against them would then squeeze their class to just those.
+    margins = _MARGIN * np.maximum(1 / np.maximum(totals, 5) - 1 / np.median(totals[totals > 0]), 0)
 
     def changed(change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return weight + change[:, :-1] @ basis.T, bias + _BIAS * change[:, -1]
@@ -42,7 +45,9 @@ def correct(
         new_weight, new_bias = changed(change)
         loss, by_weight, by_bias = _PENALTY * float(np.vdot(change, change)) / 2, 0 * weight, 0 * bias
         for x, labels, shares in blocks:
-            p, at = softmax(x @ new_weight.T + new_bias), np.arange(len(x))
+            logits, at = x @ new_weight.T + new_bias, np.arange(len(x))
+            logits[at, labels] -= margins[labels]
+            p = softmax(logits)
             right = (1 - _WRONG_LABELS) * p[at, labels]
             likelihood = right + _WRONG_LABELS / rows.classes
             loss -= float(shares @ np.log(likelihood, dtype=np.float64))

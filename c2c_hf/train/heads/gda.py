@@ -24,10 +24,10 @@ _FOLDS, _HELD_OUT = 3, 150
 _NEVER = -1e3
 
 
-def fit_gda(examples: Examples, weights: np.ndarray, tuning: Tuning) -> Layers:
+def fit_gda(examples: Examples, weights: np.ndarray, tuning: Tuning, *, calibrate: bool = True) -> Layers:
     rows = Rows(examples)
     weights = weights[rows.order].astype(np.float32)
-    names, known = _text_prior(rows, weights > 0)
+    names, known = text_prior(rows, weights > 0)
     ignored = _quality_directions(rows, weights > 0)
 
     def train(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -36,8 +36,9 @@ def fit_gda(examples: Examples, weights: np.ndarray, tuning: Tuning) -> Layers:
         return weight, bias - weight @ gaussians.centre
 
     # Scores are calibrated on pictures held out of a second fit; small projects need every fold for that.
-    rank, logits, held = rows.rank(weights > 0), [], []
-    for fold in range(_FOLDS):
+    rank, logits = rows.rank(weights > 0), []
+    held: list[np.ndarray] = []
+    for fold in range(_FOLDS if calibrate else 0):
         out = rows.sample((weights > 0) & (rank > 0) & (rank % _FOLDS == fold), 3000, least=1)[:3000]
         if len(out) and sum(map(len, held)) < _HELD_OUT:
             weight, bias = train(np.where(np.isin(rows.all, out), 0, weights))
@@ -50,7 +51,11 @@ def fit_gda(examples: Examples, weights: np.ndarray, tuning: Tuning) -> Layers:
     return Layers([(weight[rows.class_place], bias[rows.class_place])])
 
 
-def _text_prior(rows: Rows, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def gda_weight(width: int, *, named: bool) -> float:
+    return min((_BESIDE_TEXT if named else _ALONE) / width, 1.0)
+
+
+def text_prior(rows: Rows, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Zero-shot weights on `rows.read(...)`, and the classes that they hold for."""
     names = np.zeros((rows.classes, len(rows.scale)), np.float32)
     reader, features = Reader.of(rows), rows.examples.features
@@ -75,7 +80,7 @@ def _quality_directions(rows: Rows, kept: np.ndarray) -> np.ndarray | None:
 def _start(gaussians: Gaussians, names: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # The bias is the last column throughout.
     gda, text = np.column_stack(gaussians.affine()), np.column_stack([names, names @ gaussians.centre])
-    alone, beside = (min(credit / names.shape[1], 1.0) for credit in (_ALONE, _BESIDE_TEXT))
+    alone, beside = gda_weight(names.shape[1], named=False), gda_weight(names.shape[1], named=True)
     head = alone * gda
     if known.any():
         head[known] = text[known] + beside * gda[known]

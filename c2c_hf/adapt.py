@@ -1,0 +1,102 @@
+"""Test-time adaptation: the user's unlabelled pictures reweigh the web's and refine the head.
+
+Self-training that stays anchored. The old head's logits are kept whole, and a GDA of the user's pictures, labelled by
+the head and steadied by the web's, is added to them. A folder that is small, or shows few of the classes, would teach
+its own look as those classes' look, so it changes nothing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from c2c_hf.core.calibration import sharpness_for
+from c2c_hf.core.errors import C2CError
+from c2c_hf.core.examples import Examples, Features
+from c2c_hf.core.gaussian import Gaussians, softmax, squared_distances, squares, unit
+from c2c_hf.core.predictors import Layers, joined
+from c2c_hf.core.rows import Rows
+from c2c_hf.fit import Fit
+from c2c_hf.train.heads.gda import gda_weight, text_prior
+
+_PER_CLASS, _AT_LEAST = 5, 20  # Unlabelled pictures needed.
+_COVERED = 0.4  # Of the classes.
+_COMMONEST = 0.7  # Of the pictures.
+_ROUNDS = 4
+_ANCHOR = 3  # A class's web pictures together count as this many of the user's.
+_EVENING = 3.0  # How far, in logits, a shift as large as a class's own spread is expected to bias a class.
+
+
+def adapt_fit(result: Fit, examples: Examples, unlabelled: Sequence[Features]) -> Fit:
+    head = result.head
+    if result.tuned is not None or not isinstance(head, Layers) or len(head.layers) > 1 or head.aligned:
+        raise C2CError(f"adapt cannot refine this {result.tuning.head} head: learn with --head gda, linear or ncm.")
+    logits = head.logits(unlabelled)
+    if refusal := _refusal(logits):
+        return replace(result, warnings=[*result.warnings, f"The model was not adapted: {refusal}"])
+
+    rows = Rows(examples)
+    x = rows.join([joined(unlabelled)])
+    weights = _reweighed(rows, result.verdicts.weights[rows.order], x)
+    # Names hold up on unusual pictures, so a head needs adapting as far as it does without them.
+    named = text_prior(rows, weights > 0)[1].mean() if result.tuning.head in ("gda", "zero-shot") else 0.0
+    added = _refinement(Gaussians.fit(rows, weights), x, logits[:, np.argsort(rows.class_place)], float(named))
+    ((weight, bias),) = head.layers
+    weight, bias = weight + (added[0] * rows.scale)[rows.class_place], bias + added[1][rows.class_place]
+
+    # Agreeing with its own labels is no reason for a head to be surer.
+    after = Layers([(weight, bias)]).logits(unlabelled)
+    sharpness = sharpness_for(after, float(softmax(logits).max(axis=1).mean()))
+    changed = int((after.argmax(axis=1) != logits.argmax(axis=1)).sum())
+    return replace(
+        result,
+        head=Layers([((sharpness * weight).astype(np.float32), (sharpness * bias).astype(np.float32))]),
+        verdicts=replace(result.verdicts, weights=rows.restore(weights)),
+        warnings=[*result.warnings, f"Adapted to {len(x)} unlabelled pictures; {changed} now get another label."],
+    )
+
+
+def _refusal(logits: np.ndarray) -> str:
+    count, classes = logits.shape
+    if count < (needed := max(_AT_LEAST, _PER_CLASS * classes)):
+        return f"{classes} classes need at least {needed} unlabelled pictures, and there are {count}."
+    shares = np.bincount(logits.argmax(axis=1)) / count
+    shown = 1 / float(shares @ shares)
+    if shown - 1 < _COVERED * (classes - 1) or shares.max() > _COMMONEST:
+        return f"it sees mostly {shown:.0f} of its {classes} classes in these pictures. Add pictures of the others."
+    return ""
+
+
+def _reweighed(rows: Rows, weights: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Within a class, from all its weight for the web picture most like the user's to half for the least like."""
+    target = unit(target[:: max(1, len(target) // 2048)])
+    likeness = np.concatenate([(unit(rows.read(block)) @ target.T).max(axis=1) for block in rows.blocks(rows.all)])
+    weights = weights.astype(np.float32)
+    for label in range(rows.classes):
+        members = rows.of_class(label)
+        members = members[(weights[members] > 0) & ~rows.trusted[members]]
+        weights[members[np.argsort(-likeness[members], kind="stable")]] *= np.linspace(1, 0.5, len(members))
+    return weights
+
+
+def _refinement(web: Gaussians, x: np.ndarray, logits: np.ndarray, named: float) -> tuple[np.ndarray, np.ndarray]:
+    """The weight and bias to add to a head that gives `logits` for `x`."""
+    width, z = x.shape[1], (x - web.centre) @ web.whitener
+    credit = named * gda_weight(width, named=True) + (1 - named) * gda_weight(width, named=False)
+    shift = (x - web.centre - softmax(logits) @ web.offsets).mean(axis=0)
+    freedom = _EVENING * (1 - named) * min(float(shift @ shift), 1.0)
+
+    added, evening = np.zeros_like(logits), np.zeros(logits.shape[1])
+    for _ in range(_ROUNDS):
+        # Pictures unlike the web's crowd into a few classes. This spreads them, no further than the shift explains.
+        for _ in range(20):
+            crowding = np.log(softmax(logits + added + evening).mean(axis=0) * len(evening))
+            evening -= (freedom * crowding + evening) / (1 + freedom) / 2
+        p = softmax(logits + added + evening)
+        counts = p.sum(axis=0) + _ANCHOR
+        means = (p.T @ z + _ANCHOR * (web.means + (z - p @ web.means).mean(axis=0))) / counts[:, None]
+        # Each picture is left out of the means, or it would only confirm its own label.
+        added = -credit / 2 * (squared_distances(z, means) * (counts / (counts - p)) ** 2 - web.noise / (counts - p))
+
+    weight = credit * means @ web.whitener.T
+    return weight, evening - credit / 2 * (squares(means) - web.noise / counts) - weight @ web.centre
