@@ -123,8 +123,9 @@ class Backbone:
             raise C2CError(f"A resolution is a number of pixels, 1 or more, not {low_resolution}.")
         route = self.route(exact=exact)
         # A JPEG decoded at twice the size needed is resized almost as the whole one would be.
-        size = self.size if route.quantised else None if self.precision in ("fp32", "torch") else 2 * self.size
-        return Spec(self.body.fingerprint, route, size, low_resolution)
+        size = self.size if route.quantised or route.merged else 2 * self.size
+        whole = self.precision in ("fp32", "torch")
+        return Spec(self.body.fingerprint, route, None if whole else size, low_resolution)
 
     def _features(
         self,

@@ -27,8 +27,8 @@ def locate(name: str | Path, patterns: Sequence[str], is_complete: Callable[[Pat
     if not match:
         raise C2CError(f"{str(name)!r} is neither a folder nor a Hub id such as facebook/dinov2-small.")
 
-    import httpx
     from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub.errors import HTTPError
 
     repo, revision = match.groups()
     try:
@@ -36,7 +36,7 @@ def locate(name: str | Path, patterns: Sequence[str], is_complete: Callable[[Pat
         if isinstance(cached, str) and is_complete and is_complete(Path(cached).parent):
             return Path(cached).parent
         return Path(snapshot_download(repo, revision=revision, allow_patterns=list(patterns)))
-    except (OSError, ValueError, httpx.HTTPError) as error:
+    except (OSError, ValueError, HTTPError) as error:
         raise C2CError(
             f"{name} is not a folder, and the Hub did not give it ({type(error).__name__}). "
             "Check the spelling and the network, or run `hf auth login` if it is private."
@@ -48,10 +48,10 @@ def _converted_revision(repo: str, snapshot: Path) -> str | None:
     for reference in sorted(snapshot.parents[1].glob("refs/refs/pr/*")):
         return f"refs/pr/{reference.name}"
 
-    import httpx
     from huggingface_hub import get_repo_discussions
+    from huggingface_hub.errors import HTTPError
 
-    with suppress(OSError, httpx.HTTPError):
+    with suppress(OSError, HTTPError):
         for offer in get_repo_discussions(repo, author="SFconvertbot", discussion_type="pull_request"):
             return offer.git_reference
     return None

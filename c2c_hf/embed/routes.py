@@ -14,9 +14,10 @@ from PIL import Image
 
 from c2c_hf.core.errors import C2CError
 from c2c_hf.embed.body import WEIGHTS, Body
+from c2c_hf.embed.families import FOLDED
 
 PRECISIONS = ("int8", "bf16", "fp32", "torch")
-INT8 = "int8b"  # In cache keys. Change the letter whenever quantising or merging changes.
+REVISION = "b"  # In cache keys. Change it whenever quantising or merging changes.
 _TINY = 8_000_000  # Bytes of weights, below which lower precision saves no time.
 _KEPT_LOADED = 4
 
@@ -37,10 +38,12 @@ class Route:
     runtime: str
     precision: str  # Of everything that is not quantised.
     quantised: bool = False
+    merged: bool = False  # Tokens are merged, if `cpu.merging` has a schedule for the backbone.
 
     def __str__(self) -> str:
         """Part of the feature cache's key. It leaves out which of several GPUs did the work."""
-        return "-".join([self.runtime, self.device.partition(":")[0], self.precision, *[INT8] * self.quantised])
+        short_cut = [f"int8{REVISION}"] if self.quantised else [f"merged-{REVISION}"] * self.merged
+        return "-".join([self.runtime, self.device.partition(":")[0], self.precision, *short_cut])
 
 
 def choose_route(body: Body, *, exact: bool, precision: str | None = None) -> Route:
@@ -61,7 +64,8 @@ def choose_route(body: Body, *, exact: bool, precision: str | None = None) -> Ro
     floats = "fp32" if full else float_precision()
     if precision == "torch" or not body.is_native:
         return Route(device, "torch", floats)
-    return Route(device, "openvino", floats, precision == "int8" and not (exact or full) and gains_from_int8())
+    coarse = precision == "int8" and not (exact or full)
+    return Route(device, "openvino", floats, coarse and gains_from_int8(), coarse and FOLDED in body.config)
 
 
 @cache
@@ -105,4 +109,4 @@ def _load(body: Body, route: Route) -> Runtime:
 
     from c2c_hf.embed.cpu.vision import VisionRuntime
 
-    return VisionRuntime(body, route.precision, quantised=route.quantised, threads=threads())
+    return VisionRuntime(body, route, threads())

@@ -132,7 +132,7 @@ class Classifier:
         if len(readable):
             logits = self.head.logits([part.take(readable) for part in features])
             if loads_in_stock_pipeline(self.backbones, self.head):
-                self._settle_close_calls(logits, [pictures[row] for row in readable], cache)
+                self._settle_close_calls(logits, [pictures[row] for row in readable.tolist()], cache)
             scores[readable] = softmax(logits)
         return scores, features
 
@@ -142,7 +142,7 @@ class Classifier:
         (backbone,) = self.backbones
         if len(close) and backbone.route(exact=True).precision != "fp32":
             precise = replace(backbone, precision="fp32").features(
-                [pictures[row] for row in close], exact=True, cache=cache
+                [pictures[row] for row in close.tolist()], exact=True, cache=cache
             )
             logits[close] = self.head.logits([precise])
 

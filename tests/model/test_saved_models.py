@@ -15,7 +15,9 @@ from c2c_hf.embed import Backbone
 from c2c_hf.model import Classifier, Manifest, save_model
 from tests.embed.test_cache import without_pixels
 from tests.support.backbones import FAMILIES
+from tests.support.hub import loopback_hub
 from tests.support.models import tiny_dinov2
+from tests.support.server import serve
 
 LABELS = ["maine coon", "größer", "<b>"]
 
@@ -123,6 +125,25 @@ def test_a_manifest_that_cannot_be_used_is_explained(change, message, folders, t
     manifest.write_text(json.dumps(json.loads(manifest.read_bytes()) | change))
     with pytest.raises(C2CError, match=message):
         Classifier.from_pretrained(tmp_path / "model")
+
+
+def test_models_come_from_the_hub_and_from_its_cache_when_it_is_down(folders, pictures, tmp_path, monkeypatch):
+    with loopback_hub() as hub:
+        hub.add("model", "someone/backbone", folders("siglip"))
+        backbone = Backbone.open("someone/backbone")
+        save_model(tmp_path / "model", [backbone], layers(32, 8), LABELS)
+        hub.add("model", "someone/model", tmp_path / "model")
+        scores = Classifier.from_pretrained("someone/model").scores(pictures)
+        with serve({}) as closed:
+            pass
+        with monkeypatch.context() as patch:
+            patch.setattr("huggingface_hub.constants.ENDPOINT", closed.url)
+            asked = len(hub.requests)
+            assert Backbone.open("someone/backbone").reads_text
+            assert np.array_equal(Classifier.from_pretrained("someone/model").scores(pictures), scores)
+            with pytest.raises(C2CError, match="network"):
+                Backbone.open("someone/else")
+            assert len(hub.requests) == asked
 
 
 def test_the_default_path_loads_no_heavy_library_and_no_telemetry(folders, pictures, tmp_path):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from c2c_hf.embed.cpu.engine import Node, floats, integers, op
+from c2c_hf.embed.cpu.engine import Node, floats, int8_product, integers, op
 from c2c_hf.embed.cpu.merging import attention_bias, merge
 from c2c_hf.embed.cpu.weights import Tower
 from c2c_hf.embed.families import Shape
@@ -44,14 +44,11 @@ class Encoder:
         weight = self.weights[f"{name}.weight"]
         if weight.dtype != np.int8:
             y = op.matmul(x, floats(weight), False, True)
+        elif normed:
+            y = int8_product(x, _NORMED_RANGE, weight, self.weights[f"{name}.scale"])
         else:
-            # OpenVINO turns a product of a FakeQuantize and scaled integers into an int8 kernel.
-            scaled = op.multiply(op.convert(op.constant(weight), "f32"), floats(self.weights[f"{name}.scale"]))
-            if normed:
-                y = op.matmul(_to_bytes(x, _NORMED_RANGE), scaled, False, True)
-            else:
-                peak = op.maximum(op.reduce_max(op.abs(x), integers(-1), True), floats(1e-6))
-                y = op.multiply(op.matmul(_to_bytes(op.divide(x, peak), 1.0), scaled, False, True), peak)
+            peak = op.maximum(op.reduce_max(op.abs(x), integers(-1), True), floats(1e-6))
+            y = op.multiply(int8_product(op.divide(x, peak), 1.0, weight, self.weights[f"{name}.scale"]), peak)
         bias = self.weights.get(f"{name}.bias")
         return y if bias is None else op.add(y, floats(bias))
 
@@ -70,8 +67,3 @@ class Encoder:
             inputs.append(op.unsqueeze(attention_bias(sizes), integers(0)))
         mixed = op.scaled_dot_product_attention(*inputs, causal=causal)
         return op.reshape(op.transpose(mixed, swap), integers(0, 0, -1), True)
-
-
-def _to_bytes(x: Node, limit: float) -> Node:
-    low, high = floats(-limit * 128 / 127), floats(limit)
-    return op.fake_quantize(x, low, high, low, high, 256)

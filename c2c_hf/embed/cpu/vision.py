@@ -16,24 +16,24 @@ from c2c_hf.embed.cpu.quantise import quantise
 from c2c_hf.embed.cpu.weights import Tower, tower
 from c2c_hf.embed.families import Shape
 from c2c_hf.embed.preprocess import Preprocessing
-from c2c_hf.embed.routes import INT8
+from c2c_hf.embed.routes import REVISION, Route
 from c2c_hf.embed.storage import load_tensors, save_tensors, shared_cache
 
 
 class VisionRuntime:
     batch = 1
 
-    def __init__(self, body: Body, precision: str, *, quantised: bool, threads: int) -> None:
+    def __init__(self, body: Body, route: Route, threads: int) -> None:
         shape, preprocessing = Shape.of(body.config, "vision"), Preprocessing.of(body.processor)
         assert preprocessing is not None
         # Without VNNI, pairs of products are summed in 16 bits, which full bytes overflow. bf16 implies VNNI.
-        levels = 127 if precision == "bf16" else 63
-        encoder = Encoder(_quantised(body, shape, levels) if quantised else tower(body.tensors(), shape), shape)
+        levels = 127 if route.precision == "bf16" else 63
+        encoder = Encoder(_quantised(body, shape, levels) if route.quantised else tower(body.tensors(), shape), shape)
         pixels = op.parameter([preprocessing.side, preprocessing.side, 3], np.uint8)
         tokens = _tokens(encoder, pixels, preprocessing)
-        merges = SCHEDULES.get((shape.depth, tokens.shape[1]), {}) if quantised and shape.folded else {}
+        merges = SCHEDULES.get((shape.depth, tokens.shape[1]), {}) if route.merged else {}
         output = _pool(encoder, *encoder.layers(tokens, merges=merges))
-        self._graph = Graph([pixels], op.reshape(output, integers(-1), False), precision, threads)
+        self._graph = Graph([pixels], op.reshape(output, integers(-1), False), route.precision, threads)
         self._pixels = preprocessing.pixels
 
     def start(self, image: Image.Image) -> np.ndarray:
@@ -44,7 +44,7 @@ class VisionRuntime:
 
 
 def _quantised(body: Body, shape: Shape, levels: int) -> Tower:
-    path = shared_cache() / "quantised" / f"{body.fingerprint}-{INT8}-{levels}.safetensors"
+    path = shared_cache() / "quantised" / f"{body.fingerprint}-int8{REVISION}-{levels}.safetensors"
     with suppress(C2CError):
         return Tower(load_tensors(path))
     weights = quantise(tower(body.tensors(), shape), shape, levels)
