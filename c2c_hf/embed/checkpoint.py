@@ -91,6 +91,8 @@ class Checkpoint:
         alone, combined = self.folder / "preprocessor_config.json", self.folder / "processor_config.json"
         settings = load_settings(combined).get("image_processor", {}) if combined.exists() else {}
         settings = settings or (load_settings(alone) if alone.exists() else {})
+        if settings and self.config.get("model_type") == "vit" and "feature_extractor_type" not in settings:
+            settings = {"image_processor_type": "ViTImageProcessor", **settings}  # The first ViTs name no class.
         return {key: value for key, value in settings.items() if key not in ("processor_class", "auto_map")}
 
     @cached_property

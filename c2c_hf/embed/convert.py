@@ -9,13 +9,13 @@ from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import atomic_folder
 from c2c_hf.embed.body import FACTS, Body
 from c2c_hf.embed.checkpoint import Checkpoint
-from c2c_hf.embed.families import FOLDED, Shape, is_native
+from c2c_hf.embed.families import FOLDED, ONE_TOWER, Shape, is_native
 from c2c_hf.embed.preprocess import Preprocessing
 from c2c_hf.embed.storage import Tensors, shared_cache
 
 # How far the folded layer's output outweighs the tokens it is added to. Much more would overflow half precision.
 GAIN = 1000.0
-_CLASSIFIERS = {"siglip": "Siglip", "clip": "CLIP", "dinov2": "Dinov2"}
+_CLASSIFIERS = {"siglip": "Siglip", "clip": "CLIP", "dinov2": "Dinov2", "vit": "ViT"}
 
 
 def body_of(checkpoint: Checkpoint) -> Body:
@@ -53,9 +53,10 @@ def _convert(checkpoint: Checkpoint, folder: Path) -> Body:
         return convert_with_torch(checkpoint, folder)
 
     config, shape = dict(checkpoint.config), Shape.of(checkpoint.config, "vision")
-    if shape.family == "dinov2":
-        tensors = checkpoint.tensors(lambda name: not name.startswith("classifier."))
-        tensors = {f"dinov2.{name.removeprefix('dinov2.')}": array for name, array in tensors.items()}
+    if shape.family in ONE_TOWER:
+        prefix = f"{shape.family}."
+        tensors = checkpoint.tensors(lambda name: not name.removeprefix(prefix).startswith(("classifier.", "pooler.")))
+        tensors = {prefix + name.removeprefix(prefix): array for name, array in tensors.items()}
     else:
         tensors = checkpoint.tensors(lambda name: name.startswith(("vision_model.", "visual_projection.")))
     architecture = f"{_CLASSIFIERS[shape.family]}ForImageClassification"

@@ -16,7 +16,9 @@ DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
     ("clip", "vision"): {**_CLIP, "image_size": 224, "patch_size": 32},
     ("clip", "text"): {**_CLIP, "hidden_size": 512, "num_attention_heads": 8},
     ("dinov2", "vision"): {**_BASE, "hidden_act": "gelu", "layer_norm_eps": 1e-6, "image_size": 224, "patch_size": 14},
+    ("vit", "vision"): {**_BASE, "hidden_act": "gelu", "layer_norm_eps": 1e-12, "image_size": 224, "patch_size": 16},
 }
+ONE_TOWER = ("dinov2", "vit")  # Their configs are flat, and their tensors are named alike.
 ACTIVATIONS = ("gelu", "gelu_pytorch_tanh", "quick_gelu")
 FOLDED = "c2c_folded_pooling"  # In a config: the last encoder layer is SigLIP's attention pooling.
 
@@ -67,5 +69,5 @@ def is_native(config: Mapping[str, Any], processor: Mapping[str, Any]) -> bool:
 
 
 def _settings(config: Mapping[str, Any], side: str) -> dict[str, Any]:
-    given = config if config["model_type"] == "dinov2" else config.get(f"{side}_config") or {}
+    given = config if config["model_type"] in ONE_TOWER else config.get(f"{side}_config") or {}
     return {**DEFAULTS[config["model_type"], side], **given}

@@ -14,8 +14,10 @@ _CROPPING = {
     "image_mean": (0.48145466, 0.4578275, 0.40821073),
     "image_std": (0.26862954, 0.26130258, 0.27577711),
 }
+_SQUASHING = {"size": 224, "image_mean": 0.5, "image_std": 0.5}
 _DEFAULTS: dict[str, dict[str, Any]] = {
-    "Siglip": {"size": {"height": 224, "width": 224}, "image_mean": (0.5,) * 3, "image_std": (0.5,) * 3},
+    "Siglip": _SQUASHING,
+    "ViT": {**_SQUASHING, "resample": 2},
     "CLIP": _CROPPING,
     "Bit": _CROPPING,
 }
@@ -40,7 +42,7 @@ class Preprocessing:
             return None
         settings = _DEFAULTS[family] | {key: value for key, value in processor.items() if value is not None}
         size = settings["size"]
-        keep_ratio = family != "Siglip" if isinstance(size, int) else "shortest_edge" in size
+        keep_ratio = family in ("CLIP", "Bit") if isinstance(size, int) else "shortest_edge" in size
         resize = _side(size)
         side = _side(settings.get("crop_size", {})) if settings.get("do_center_crop") else not keep_ratio and resize
         steps = all(settings.get(step, True) for step in ("do_resize", "do_rescale", "do_normalize"))

@@ -10,7 +10,7 @@ from PIL import Image
 from c2c_hf.core.pictures import Picture
 from tests.support import models
 
-FAMILIES = ["dinov2", "siglip", "clip", "resnet"]
+FAMILIES = ["dinov2", "siglip", "clip", "vit", "resnet"]
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,10 @@ def tiny_dinov2(folder, seed=0):
     return _save(folder, seed, "Dinov2Model", config, {"image_processor_type": "BitImageProcessor", **_CROPPED})
 
 
+def tiny_vit(folder, seed=0):
+    return _save(folder, seed, "ViTModel", _VISION, {"size": SIZE})
+
+
 def tiny_resnet(folder, seed=0):
     config = {"embedding_size": 8, "hidden_sizes": [16, WIDTH], "depths": [1, 1]}
     processor = {"image_processor_type": "ConvNextImageProcessor", "size": {"shortest_edge": SIZE}, "crop_pct": 0.875}

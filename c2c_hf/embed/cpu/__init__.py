@@ -1,1 +1,1 @@
-"""SigLIP, CLIP and DINOv2 on OpenVINO, with graphs written straight from their weights: no torch, no tracing."""
+"""SigLIP, CLIP, DINOv2 and ViT on OpenVINO, in graphs written straight from their weights: no torch, no tracing."""

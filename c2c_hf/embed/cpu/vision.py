@@ -14,7 +14,7 @@ from c2c_hf.embed.cpu.layers import Encoder
 from c2c_hf.embed.cpu.merging import SCHEDULES, attention_bias
 from c2c_hf.embed.cpu.quantise import quantise
 from c2c_hf.embed.cpu.weights import Tower, tower
-from c2c_hf.embed.families import Shape
+from c2c_hf.embed.families import ONE_TOWER, Shape
 from c2c_hf.embed.preprocess import Preprocessing
 from c2c_hf.embed.routes import REVISION, Route
 from c2c_hf.embed.storage import load_tensors, save_tensors, shared_cache
@@ -58,7 +58,7 @@ def _tokens(encoder: Encoder, pixels: Node, preprocessing: Preprocessing) -> Nod
     x = op.slice(op.convert(pixels, "f32"), integers(0, 0), integers(grid * patch, grid * patch), integers(1, 1))
     x = op.subtract(x, floats(preprocessing.mean))
     x = op.transpose(op.reshape(x, integers(grid, patch, grid, -1), False), integers(0, 2, 1, 3))
-    stem = "embeddings.patch_embeddings.projection" if shape.family == "dinov2" else "embeddings.patch_embedding"
+    stem = "embeddings.patch_embeddings.projection" if shape.family in ONE_TOWER else "embeddings.patch_embedding"
     kernel = weights[f"{stem}.weight"].transpose(0, 2, 3, 1) / np.array(preprocessing.deviation, np.float32)
     x = op.matmul(
         op.reshape(x, integers(1, grid * grid, -1), False), floats(kernel.reshape(shape.width, -1)), False, True
@@ -75,8 +75,10 @@ def _tokens(encoder: Encoder, pixels: Node, preprocessing: Preprocessing) -> Nod
 
 
 def _resized(positions: np.ndarray, grid: int) -> np.ndarray:
-    """DINOv2's position table, scaled to our grid as torch's bicubic does."""
+    """A position table, scaled to our grid as torch's bicubic does."""
     side = isqrt(len(positions))
+    if side == grid:
+        return positions
     table = op.parameter([1, positions.shape[1], side, side], np.float32)
     resized = op.interpolate(table, integers(grid, grid), "cubic", "sizes", axes=integers(2, 3))
     result = Graph([table], resized, "fp32", 1)(positions.T.reshape(1, -1, side, side).copy())
@@ -88,9 +90,11 @@ def _pool(encoder: Encoder, x: Node, sizes: Node | None) -> Node:
         if encoder.shape.folded:
             x = _attention_pool(encoder, x, sizes)
         return op.reduce_mean(encoder.norm(x, "post_layernorm"), integers(1), True)
-    if encoder.shape.family == "dinov2":
+    if encoder.shape.family in ONE_TOWER:
         x = encoder.norm(x, "layernorm")
     first, patches = op.variadic_split(x, integers(1), integers(1, -1)).outputs()
+    if encoder.shape.family == "vit":
+        return first
     mean = op.reduce_mean(patches, integers(1), True)
     if encoder.shape.family == "dinov2":
         return op.concat([first, mean], 2)

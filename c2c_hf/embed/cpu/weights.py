@@ -1,9 +1,11 @@
-"""Three families' encoder layers under one set of names, with norms and layer scales folded into the products."""
+"""Four families' encoder layers under one set of names, with norms and layer scales folded into the products."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
 from c2c_hf.core.errors import C2CError
-from c2c_hf.embed.families import Shape
+from c2c_hf.embed.families import ONE_TOWER, Shape
 from c2c_hf.embed.storage import Tensors
 
 READERS = ("query", "key", "value", "up")  # Take the normed stream of tokens.
@@ -26,6 +28,20 @@ _DINOV2 = {
     "up": ("mlp.fc1", "norm2"),
     "down": ("mlp.fc2", "layer_scale2"),
 }
+_VIT = {
+    "query": ("attention.attention.query", "layernorm_before"),
+    "key": ("attention.attention.key", "layernorm_before"),
+    "value": ("attention.attention.value", "layernorm_before"),
+    "out": ("attention.output.dense", None),
+    "up": ("intermediate.dense", "layernorm_after"),
+    "down": ("output.dense", None),
+}
+_LAYOUTS: dict[str, Mapping[str, tuple[str, str | None]]] = {
+    "siglip": _CLIP_LIKE,
+    "clip": _CLIP_LIKE,
+    "dinov2": _DINOV2,
+    "vit": _VIT,
+}
 
 
 class Tower(Tensors):
@@ -37,12 +53,12 @@ class Tower(Tensors):
 
 def tower(tensors: Tensors, shape: Shape) -> Tower:
     """Takes the tensors over: layer `i` becomes `i.query.weight` and so on, and the rest keep their names."""
-    prefixes = ("vision_model.", "text_model.", "dinov2.")
+    prefixes = ("vision_model.", "text_model.", f"{shape.family}.")
     result = Tower({(n.partition(".")[2] if n.startswith(prefixes) else n): tensors.pop(n) for n in list(tensors)})
-    stem, layout = ("encoder.layer", _DINOV2) if shape.family == "dinov2" else ("encoder.layers", _CLIP_LIKE)
+    stem = "encoder.layer" if shape.family in ONE_TOWER else "encoder.layers"
     for index in range(shape.depth + shape.folded):
         layer = f"{stem}.{index}."
-        for name, (product, beside) in layout.items():
+        for name, (product, beside) in _LAYOUTS[shape.family].items():
             weight, bias = result[f"{layer}{product}.weight"], result[f"{layer}{product}.bias"]
             if name in READERS:
                 bias = bias + np.einsum("oi,i->o", weight, result[f"{layer}{beside}.bias"])
