@@ -82,6 +82,7 @@ class Desks(Protocol):
 
     title: str
     hosted: bool  # Its users are strangers, who may name nothing on this machine.
+    extends: bool  # A new project can start from a pushed model's classes.
 
     def of(self, session: str) -> Desk: ...
 
@@ -97,7 +98,7 @@ class Desks(Protocol):
 class OwnDesk:
     """`c2c app`: every browser tab shows the one project."""
 
-    hosted = False
+    hosted = extends = False
 
     def __init__(self, folder: Path, allow_private_hosts: bool = False) -> None:
         self._pool = ThreadPoolExecutor(1)

@@ -9,7 +9,7 @@ import gradio as gr
 
 from c2c_hf.app.desk import Desks
 from c2c_hf.app.markup import panel, render, told
-from c2c_hf.app.visitors import MOST_CLASSES, MOST_PER_CLASS, Visitors
+from c2c_hf.app.visitors import MOST_CLASSES, MOST_PER_CLASS
 from c2c_hf.core.errors import C2CError
 from c2c_hf.fit import CLEAN_NAMES, HEAD_NAMES
 from c2c_hf.project.settings import Settings
@@ -60,7 +60,7 @@ class LearnTab:
                 with gr.Row():
                     self.fields = {
                         "suffix": gr.Textbox(
-                            label="Kind of thing", info="Added to each search.", placeholder="cat", min_width=120
+                            label="Kind of thing", info="A suffix for each search.", placeholder="cat", min_width=120
                         ),
                         "per_class": gr.Number(
                             label="Pictures a class",
@@ -73,7 +73,7 @@ class LearnTab:
                     True,
                     label="Keep this model's classes",
                     info="They are learned again from a few of its dataset's links.",
-                    visible=isinstance(desks, Visitors) and desks.extends,
+                    visible=desks.extends,
                 )
                 button = gr.Button("Learn", variant="primary", elem_id="learn")
                 if not desks.hosted:
@@ -119,7 +119,7 @@ class LearnTab:
                 raise C2CError("Pictures a class must be 1 or more.")
             options = {name: value for name, value in typed.items() if value != saved[name]}
             options |= {name: _LISTS[name][1](options[name]) for name in options.keys() & _LISTS.keys()}
-            if extend and isinstance(self.desks, Visitors) and self.desks.extends and not project.classes:
+            if extend and self.desks.extends and not project.classes:
                 options["extend"] = True
             elif not names and not (options and project.classes):
                 raise C2CError("Type the name of a class to add." if project.classes else "Type two names or more.")
@@ -133,7 +133,9 @@ class LearnTab:
         for name, count in counts.items():
             count["first"] = [row for row in grouped[name] if row["status"] == "kept"][:_ON_A_CARD]
         hidden = len(names) - len(counts)
-        return render("classes", desk=desk, classes=counts, hidden=hidden, most_classes=MOST_CLASSES)
+        return render(
+            "classes", desk=desk, classes=counts, hidden=hidden, extends=self.desks.extends, most_classes=MOST_CLASSES
+        )
 
 
 def _settings_fields() -> dict[str, Any]:

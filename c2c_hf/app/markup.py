@@ -14,6 +14,7 @@ from c2c_hf.core.errors import C2CError
 
 _HERE = Path(__file__).parent
 STYLE = (_HERE / "style.css").read_text("utf-8")
+SCRIPT = (_HERE / "page.js").read_text("utf-8")
 _ACTIONS = (_HERE / "actions.js").read_text("utf-8")
 
 
@@ -51,4 +52,4 @@ def told() -> Iterator[None]:
     try:
         yield
     except (C2CError, OSError) as error:
-        raise gr.Error(escape(str(error)), title="Not done", print_exception=False) from error
+        raise gr.Error(escape(str(error)), duration=6, print_exception=False) from error

@@ -21,7 +21,7 @@ class View:
 
     label: str = ""
     page: int = 0
-    columns: dict[str, list[Key]] = field(default_factory=dict)
+    columns: dict[str, list[Key]] = field(default_factory=lambda: {status: [] for status in _A_PAGE})
 
     @property
     def pages(self) -> int:

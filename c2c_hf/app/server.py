@@ -16,7 +16,7 @@ from starlette.routing import Route
 
 from c2c_hf.app.desk import Desk, Desks, OwnDesk
 from c2c_hf.app.guard import Guard
-from c2c_hf.app.markup import STYLE
+from c2c_hf.app.markup import SCRIPT, STYLE
 from c2c_hf.app.page import build_page
 from c2c_hf.app.visitors import Visitors
 from c2c_hf.core.errors import C2CError
@@ -39,11 +39,15 @@ def serve_space(model: str, dataset: str | None = None, engine: Sequence[str] = 
 @contextmanager
 def running(desks: Desks, port: int | None = None) -> Iterator[str]:
     """Yield the app's address."""
-    with tempfile.TemporaryDirectory(prefix="c2c-uploads-", ignore_cleanup_errors=True) as uploads, closing(desks):
+    with tempfile.TemporaryDirectory(prefix="c2c-uploads-", ignore_cleanup_errors=True) as folder, closing(desks):
+        uploads = Path(folder).resolve()
         # Gradio serves all of its temporary folder, which by default it shares with every other Gradio app.
-        os.environ.update(GRADIO_TEMP_DIR=str(Path(uploads).resolve()), GRADIO_ANALYTICS_ENABLED="False")
-        with closing(build_page(desks)) as page:
-            yield _launch(page, desks, port, Path(uploads).resolve())
+        os.environ.update(GRADIO_TEMP_DIR=str(uploads), GRADIO_ANALYTICS_ENABLED="False")
+        page = build_page(desks)
+        try:
+            yield _launch(page, desks, port, uploads)
+        finally:
+            page.close(verbose=False)
 
 
 def _until_stopped(desks: Desks, port: int | None) -> None:
@@ -77,6 +81,7 @@ def _launch(page: gr.Blocks, desks: Desks, port: int | None, uploads: Path) -> s
             footer_links=[],
             theme=_theme(),
             css=STYLE,
+            head=f"<script>{SCRIPT}</script>",
             app_kwargs={
                 "routes": [Route("/pictures/{token}/{hash}.jpg", picture)],
                 "middleware": [Middleware(Guard, uploads=uploads, loopback_only=not desks.hosted)],

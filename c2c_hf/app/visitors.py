@@ -97,6 +97,8 @@ class Visitors:
         self._pool.shutdown()
 
     def _admit(self, session: str) -> _Visit:
+        if not session:
+            raise C2CError("Learning here needs a session; use the page.")
         with self._lock:
             for other, visit in list(self._visits.items()):
                 if time.monotonic() - visit.seen > IDLE_SECONDS:

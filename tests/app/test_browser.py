@@ -6,12 +6,18 @@ import pytest
 from playwright.sync_api import expect
 
 from c2c_hf import Project
+from c2c_hf.app import review_tab
 from c2c_hf.app.desk import OwnDesk
 from c2c_hf.app.server import running
 from tests.app.conftest import open_tab, upload
 from tests.support.web import class_folders, picture
 
 MARKUP, FORMULA, TEMPLATE = "<img src=x>", "=1+1", "${6*7} {{x}} `a` &amp;"
+PASTE = """bytes => {
+    const clipboardData = new DataTransfer();
+    clipboardData.items.add(new File([new Uint8Array(bytes)], "image.jpg", {type: "image/jpeg"}));
+    document.body.dispatchEvent(new ClipboardEvent("paste", {clipboardData, bubbles: true}));
+}"""
 
 
 @pytest.fixture
@@ -73,7 +79,8 @@ def test_learn_review_retrain_try_and_add_a_class(visit, address, colours, small
     expect(page.locator("#answer .nearest b")).to_have_text(["green"] * 6)
     upload(page, b"no picture")
     expect(page.locator("#answer")).to_contain_text("could not be read")
-    upload(page, picture("blue", 99))
+    page.evaluate(PASTE, list(picture("blue", 99)))
+    expect(page.locator("#answer .score")).to_have_count(2)
 
     # Learning again, also of the class that the picture left, undoes no decision.
     learn(page, "blue\nred")
@@ -111,7 +118,7 @@ def test_learning_shows_its_stages_outlives_a_reload_and_can_be_cancelled(
     assert Project(tmp_path / "project").classes == []
 
 
-def test_names_stay_text(visit, address, small_backbone, tmp_path):
+def test_names_stay_text(visit, address, small_backbone, tmp_path, monkeypatch):
     names = {MARKUP: "red", FORMULA: "green", TEMPLATE: "blue"}
     class_folders(tmp_path / "pictures", list(names.values()))
     links = [f"{name},pictures/{colour}/{index:03}.jpg" for name, colour in names.items() for index in range(8)]
@@ -125,6 +132,13 @@ def test_names_stay_text(visit, address, small_backbone, tmp_path):
     page.locator("#gallery select").first.focus()
     page.locator("#gallery select").first.select_option(TEMPLATE)
     expect(page.locator("#gallery .badge").first).to_have_text(f"moved to {TEMPLATE}")
+    monkeypatch.setattr(review_tab, "_MOST_CHIPS", 2)  # Many classes get a menu.
+    page.locator("#chooser").get_by_role("button", name=FORMULA).click()
+    for name in (TEMPLATE, MARKUP):
+        page.locator("#chooser select").click()
+        page.locator("#chooser select").select_option(name)
+        expect(page.locator("#gallery figure").first).to_have_attribute("data-label", name)
+        expect(page.locator("#chooser select option").first).to_have_text(name)
     upload(page, picture("red", 99))
     expect(page.locator("#answer .nearest b").first).to_have_text(MARKUP)
     open_tab(page, "Results")

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import sysconfig
+import threading
 from contextlib import closing
 from functools import partialmethod
 
@@ -69,8 +70,14 @@ def test_what_one_visitor_teaches_no_other_sees(space, visit, monkeypatch):
             expect(page.locator("#answer .score")).to_have_count(classes)
         open_tab(second, "Review")
         expect(second.locator("#gallery")).to_contain_text("No pictures to review")
-        for page in (first, second):
-            page.close()
+        shown = second.request.get(address + first.locator("#classes img").first.get_attribute("src"))
+        assert shown.ok
+        left, leave = threading.Event(), space.leave
+        monkeypatch.setattr(space, "leave", lambda session: (leave(session), left.set()))
+        first.close()
+        assert left.wait(90)
+        assert second.request.get(shown.url).status == 404
+        second.close()
 
 
 def test_the_pushed_classes_are_fetched_once_and_reviewed_apart(space, pushed, monkeypatch):
