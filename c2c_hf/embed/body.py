@@ -96,4 +96,5 @@ def _describe(folder: Path, config: Mapping[str, Any], processor: Mapping[str, A
 
 
 def _own(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in config.items() if key not in _NOT_THE_BODY}
+    own = {key: value for key, value in config.items() if key not in _NOT_THE_BODY}
+    return own | {"num_classes": 2} if "pretrained_cfg" in config else own  # timm's config does not load without it.

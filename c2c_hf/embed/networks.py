@@ -61,19 +61,21 @@ def convert_with_torch(checkpoint: Checkpoint, folder: Path) -> Body:
     with _loading(source):
         config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
         has_head = type(config) in transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING
+    pixels = torch.tensor(load_processor(source, checkpoint.processor)(_PROBE)[None])
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)  # A layer that the checkpoint lacks must come out the same each time.
         network, missing = _load(source, 2 if has_head else None)
-    if 2 * len(missing) > len(network.state_dict()):
-        raise C2CError(f"The weights in {source} do not fit its config.json. Download or save the model again.")
-    pixels = torch.tensor(load_processor(source, checkpoint.processor)(_PROBE)[None])
-    try:
-        with torch.inference_mode():
-            width = features_of(network, pixels, has_head=has_head).shape[1]
-    except (TypeError, ValueError, AttributeError, IndexError, RuntimeError) as error:
-        raise C2CError(
-            f"A {config.model_type} model does not turn one picture into one vector. Choose another backbone."
-        ) from error
+        if 2 * len(missing) > len(network.state_dict()):
+            raise C2CError(f"The weights in {source} do not fit its config.json. Download or save the model again.")
+        try:
+            if has_head and not _ends_in_a_linear_layer(network, pixels):
+                network, has_head = _load(source, None)[0], False
+            with torch.inference_mode():
+                width = features_of(network, pixels, has_head=has_head).shape[1]
+        except (TypeError, ValueError, AttributeError, IndexError, RuntimeError) as error:
+            raise C2CError(
+                f"A {config.model_type} model does not turn one picture into one vector. Choose another backbone."
+            ) from error
     size = round(max(pixels.shape[2:]) / _CROP_SHARE)
     return write_network(network, folder, checkpoint.processor, has_head=has_head, width=width, size=size)
 
@@ -94,15 +96,35 @@ def write_network(network: Any, folder: Path, processor: Mapping[str, Any], *, h
     return Body.write(folder, config, processor, tensors, head=head, **facts)
 
 
+@torch.inference_mode()
+def _ends_in_a_linear_layer(network: Any, pixels: Any) -> bool:
+    """Some classifiers end in a convolution, or pool after their last layer, and cannot take our head."""
+    if not any(isinstance(module, torch.nn.Linear) for module in network.modules()):
+        return False
+    layer, features = last_layer(network), features_of(network, pixels, has_head=True)
+    logits = network(pixel_values=pixels).logits
+    fits = layer.bias is not None and layer.weight.shape == (logits.shape[1], features.shape[1])
+    return fits and torch.allclose(layer(features), logits, atol=1e-5)
+
+
 def _load(folder: Path, labels: int | None) -> tuple[Any, list[str]]:
     auto = transformers.AutoModelForImageClassification if labels else transformers.AutoModel
-    # With no architecture named, DeiT gets its plain classifier and not the one that averages two heads.
-    head = {"num_labels": labels, "ignore_mismatched_sizes": True, "architectures": None} if labels else {}
     with _loading(folder):
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        if labels:
+            # With no architecture named, DeiT gets its plain classifier and not the one that averages two heads.
+            config.num_labels, config.architectures = labels, None
+        (getattr(config, "model_args", None) or {}).pop("num_classes", None)  # timm's wrapper would pass it twice.
         network, report = auto.from_pretrained(
-            folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, output_loading_info=True, **head
+            folder,
+            config=config,
+            dtype=torch.float32,
+            use_safetensors=True,
+            trust_remote_code=False,
+            ignore_mismatched_sizes=bool(labels),
+            output_loading_info=True,
         )
-    return network.eval(), list(report["missing_keys"])
+    return network.eval(), [*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]
 
 
 @contextmanager

@@ -5,11 +5,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from c2c_hf.core.errors import C2CError
 from c2c_hf.embed import Backbone, routes
 from c2c_hf.embed.checkpoint import _converted_revision
+from c2c_hf.embed.networks import _ends_in_a_linear_layer
 from c2c_hf.embed.torch_runtime import TorchRuntime
 
 
@@ -65,6 +67,18 @@ def test_a_broken_folder_is_explained(file, content, message, folders, tmp_path)
         (folder / file).write_text(content)
     with pytest.raises(C2CError, match=message):
         Backbone.open(folder)
+
+
+@pytest.mark.parametrize("pools_last", [False, True])
+def test_a_classifier_that_pools_after_its_last_layer_cannot_take_our_head(pools_last):
+    class Network(torch.nn.Module):
+        def forward(self, pixel_values):
+            logits = self.last(pixel_values).mean(1) if pools_last else self.last(pixel_values.mean(1))
+            return SimpleNamespace(logits=logits)
+
+    network = Network()
+    network.last = torch.nn.Linear(4, 2)
+    assert _ends_in_a_linear_layer(network, torch.ones(1, 3, 4)) is not pools_last
 
 
 def test_the_route_follows_the_device_and_the_limit_on_precision(folders, monkeypatch):
