@@ -12,7 +12,6 @@ from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
 
-from c2c_hf import Project
 from c2c_hf.app.desk import OwnDesk
 from c2c_hf.app.server import running
 from c2c_hf.core.pictures import picture_files
@@ -53,12 +52,11 @@ def main() -> None:
     parser.add_argument("--times", type=int, default=7)
     args = parser.parse_args()
     pictures = picture_files(args.pictures)
-    first, *pictures = pictures[:: max(len(pictures) // (args.times + 1), 1)][: args.times + 1]
+    pictures = pictures[:: max(len(pictures) // args.times, 1)][: args.times]
     with tempfile.TemporaryDirectory() as scratch:
-        project = Project(shutil.copytree(args.project, Path(scratch, "project")))
-        project.predict(first)  # `c2c app` warms up like this as it starts.
-        project.nearest(first)
-        with running(OwnDesk(project.path)) as address, sync_playwright() as playwright:
+        desks = OwnDesk(shutil.copytree(args.project, Path(scratch, "project")))
+        desks.of("").warm_up()  # As `c2c app` does when it starts.
+        with running(desks) as address, sync_playwright() as playwright:
             flags = ["--disable-background-networking"]
             page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
             page.goto(address)

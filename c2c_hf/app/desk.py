@@ -5,15 +5,20 @@ import secrets
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
+
+from PIL import Image
 
 from c2c_hf.app.job import Job, Work
 from c2c_hf.core.classlist import ClassSpec
 from c2c_hf.core.errors import C2CError
 from c2c_hf.core.progress import Progress
 from c2c_hf.model import Classifier
-from c2c_hf.model.inputs import Input
+from c2c_hf.model.inputs import Input, to_picture
+from c2c_hf.model.saving import loads_in_stock_pipeline
 from c2c_hf.project import Project
 from c2c_hf.project.state import Row
 from c2c_hf.report.summary import Report
@@ -46,6 +51,16 @@ class Desk:
             return self.project.nearest(image)
         finally:
             self._looking.release()
+
+    def warm_up(self) -> None:
+        """Loading the backbone takes seconds, which no prediction should."""
+        blank = to_picture(Image.new("RGB", (32, 32)), allow_private_hosts=False)
+        with suppress(C2CError):  # The page will say it, where it matters.
+            if model := self.model:
+                model.predict(blank)
+                self.nearest(blank)
+                if loads_in_stock_pipeline(model.backbones, model.head):  # It settles near ties in full precision.
+                    replace(model.backbones[0], precision="fp32").features([blank], exact=True)
 
     def start(self, kind: str, work: Work) -> None:
         def run(progress: Progress) -> Report:

@@ -1,6 +1,7 @@
 """Starts the app, and holds the rules about what it serves and to whom."""
 
 import os
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
@@ -8,13 +9,12 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import gradio as gr
-from PIL import Image
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
-from c2c_hf.app.desk import Desk, Desks, OwnDesk
+from c2c_hf.app.desk import Desks, OwnDesk
 from c2c_hf.app.guard import Guard
 from c2c_hf.app.markup import SCRIPT, STYLE
 from c2c_hf.app.page import build_page
@@ -43,6 +43,8 @@ def running(desks: Desks, port: int | None = None) -> Iterator[str]:
         uploads = Path(folder).resolve()
         # Gradio serves all of its temporary folder, which by default it shares with every other Gradio app.
         os.environ.update(GRADIO_TEMP_DIR=str(uploads), GRADIO_ANALYTICS_ENABLED="False")
+        # Else it sums up its timings with pandas after every event, for a page that is switched off.
+        os.environ["GRADIO_ANALYTICS_CACHE_FREQUENCY"] = str(sys.maxsize)
         page = build_page(desks)
         try:
             yield _launch(page, desks, port, uploads)
@@ -53,7 +55,7 @@ def running(desks: Desks, port: int | None = None) -> Iterator[str]:
 def _until_stopped(desks: Desks, port: int | None) -> None:
     with suppress(KeyboardInterrupt), running(desks, port) as address:
         print(f"The app is at {address} (Ctrl-C stops it)", flush=True)
-        _warm_up(desks.of(""))
+        desks.of("").warm_up()
         while True:
             threading.Event().wait(0.5)  # On Windows, Ctrl-C does not break an endless wait.
 
@@ -103,12 +105,3 @@ def _theme() -> gr.themes.Base:
         block_title_text_color="*body_text_color",
         button_primary_background_fill="*primary_600",
     )
-
-
-def _warm_up(desk: Desk) -> None:
-    """Loading the backbone takes seconds, which the first prediction should not."""
-    blank = Image.new("RGB", (32, 32))
-    with suppress(C2CError):  # The page will say it, where it matters.
-        if model := desk.model:
-            model.predict(blank)
-        desk.nearest(blank)
