@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  # Teaches numpy bfloat16, in which some checkpoints come.
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
@@ -67,7 +66,10 @@ def load_settings(path: Path) -> dict[str, Any]:
 
 def load_tensors(path: Path, wanted: Callable[[str], bool] = lambda name: True) -> Tensors:
     with reading(path), safe_open(path, "numpy") as file:
-        return {name: file.get_tensor(name) for name in filter(wanted, file.keys())}
+        names = file.keys()
+        if any(file.get_slice(name).get_dtype() == "BF16" for name in names):
+            import ml_dtypes  # noqa: F401  # Teaches numpy that type, but takes a third of a second.
+        return {name: file.get_tensor(name) for name in filter(wanted, names)}
 
 
 def tensor_names(path: Path) -> list[str]:
