@@ -1,7 +1,12 @@
-"""The label check: what the other pictures, and the class names, take a picture for."""
+"""The label check: what the other pictures, and the class names, take a picture for.
+
+A picture's true class is taken to follow `Jury.probabilities`. Its label is that class, unless the search went wrong:
+at random, or by habit, as when "lobster" keeps returning crabs. How often, and the say of pictures and of names, are
+whatever makes the given labels likeliest. On clean data few come out wrong, and hard pictures keep their weight.
+"""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,19 +14,48 @@ from c2c_hf.core.gaussian import Gaussians, softmax
 from c2c_hf.core.prompts import Reader
 from c2c_hf.core.rows import Rows
 
-_BY_PICTURES = (0.05, 0.025, 0.1, 0.012, 0.2, 0.4, 1.0)  # A tie goes to the first.
+_BY_PICTURES = (0.05, 0.1, 0.025, 0.2, 0.4, 1.0)  # A tie goes to the first.
 _BY_NAME = (0.5, 1.0, 0.0)
-_WRONG = np.array([0.02, 0.05, 0.1, 0.2, 0.3, 0.45])
+_AT_RANDOM = (0.02, 0.05, 0.1, 0.2, 0.35)
+_HABIT_COST = 1.0  # In log-likelihood, for each class that is found to have one.
+_SAMPLE = 2400
+
+
+@dataclass(frozen=True)
+class Votes:
+    """For each row, the probability of its label, and the likeliest other class with its probability."""
+
+    labels: np.ndarray
+    own: np.ndarray
+    rival: np.ndarray
+    rivals: np.ndarray
+    classes: int
+
+    @classmethod
+    def of(cls, probabilities: np.ndarray, labels: np.ndarray) -> "Votes":
+        at = np.arange(len(labels))
+        own, probabilities[at, labels] = probabilities[at, labels], 0
+        rival = probabilities.argmax(axis=1)
+        return cls(labels, own, rival, probabilities[at, rival], probabilities.shape[1])
+
+    def habits(self, counted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each label, the other class that its pictures most often show, and their share."""
+        lost = counted & (self.rivals > self.own)
+        pairs, counts = np.unique(self.labels[lost] * self.classes + self.rival[lost], return_counts=True)
+        source, share = np.arange(self.classes), np.zeros(self.classes)
+        for pair, count in sorted(zip(pairs.tolist(), counts.tolist(), strict=True), key=lambda item: item[1]):
+            source[pair // self.classes], share[pair // self.classes] = pair % self.classes, count - 1  # Once is luck.
+        return source, np.minimum(share / np.maximum(np.bincount(self.labels, counted, self.classes), 1), 0.45)
+
+    def chances(self, at_random: float, source: np.ndarray, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, the chance of getting its label rightly, and wrongly."""
+        stays = 1 - np.minimum(np.bincount(source, share, self.classes), 0.5)
+        by_habit = (self.rival == source[self.labels]) * self.rivals * share[self.labels]
+        return (1 - at_random) * stays[self.labels] * self.own, (1 - at_random) * by_habit + at_random / self.classes
 
 
 @dataclass(frozen=True)
 class Jury:
-    """A label is taken to be drawn from `probabilities`, or with chance `wrong` at random.
-
-    That chance, and the say of pictures and of names, are those under which the given labels are likeliest. On clean
-    data `wrong` comes out small, and hard pictures keep their weight.
-    """
-
     rows: Rows
     weights: np.ndarray
     gaussians: Gaussians
@@ -29,25 +63,27 @@ class Jury:
     names: np.ndarray | None  # Zero for a name that is not known.
     by_pictures: float = 1.0
     by_name: float = 1.0
-    wrong: float = 0.0
+    at_random: float = 0.0
+    has_habits: bool = False
 
     @classmethod
-    def fit(
-        cls, rows: Rows, weights: np.ndarray, usable: np.ndarray, reader: Reader | None, known: np.ndarray
-    ) -> "Jury":
+    def fit(cls, rows: Rows, weights: np.ndarray, reader: Reader | None, known: np.ndarray) -> "Jury":
+        """Rows of weight 0 are judged, but have no say."""
         names = (reader.named - reader.kind) * known[:, None] if reader and known.any() else None
-        parts = rows, weights, Gaussians.fit(rows, weights), reader, names
-        some = rows.sample(usable, 2000, least=1)
-        some = some[:: max(1, len(some) // 2000)]
-        from_pictures, from_names = cls(*parts)._evidence(some)
+        jury = cls(rows, weights, Gaussians.fit(rows, weights), reader, names)
+        some = rows.sample(weights > 0, _SAMPLE, least=24)[:_SAMPLE]
+        from_pictures, from_names = jury._evidence(some)
 
-        def trial(by_pictures: float, by_name: float) -> tuple[float, float, float, float]:
-            own = softmax(by_pictures * from_pictures + by_name * from_names)[np.arange(len(some)), rows.labels[some]]
-            likelihoods = np.log((1 - _WRONG) * own[:, None] + _WRONG / rows.classes).sum(axis=0)
-            return float(likelihoods.max()), by_pictures, by_name, float(_WRONG[likelihoods.argmax()])
-
-        trials = itertools.starmap(trial, itertools.product(_BY_PICTURES, (0.0,) if names is None else _BY_NAME))
-        return cls(*parts, *max(trials, key=lambda result: result[0])[1:])
+        trials = []
+        for by_pictures, by_name in itertools.product(_BY_PICTURES, (0.0,) if names is None else _BY_NAME):
+            votes = Votes.of(softmax(by_pictures * from_pictures + by_name * from_names), rows.labels[some])
+            source, share = votes.habits(np.ones(len(some), bool))
+            for has_habits, at_random in itertools.product((False, True), _AT_RANDOM):
+                likelihood = np.log(np.add(*votes.chances(at_random, source, has_habits * share))).sum()
+                likelihood -= has_habits * _HABIT_COST * np.count_nonzero(share)
+                trials.append((likelihood, by_pictures, by_name, at_random, has_habits))
+        _, by_pictures, by_name, at_random, has_habits = max(trials, key=lambda trial: trial[0])
+        return replace(jury, by_pictures=by_pictures, by_name=by_name, at_random=at_random, has_habits=has_habits)
 
     def probabilities(self, chosen: np.ndarray) -> np.ndarray:
         from_pictures, from_names = self._evidence(chosen)
@@ -56,11 +92,14 @@ class Jury:
     def beliefs(self) -> np.ndarray:
         """For every row, the chance that its label is right."""
         rows = self.rows
-        own = np.concatenate([self.probabilities(b)[np.arange(len(b)), rows.labels[b]] for b in rows.blocks(rows.all)])
-        # A class's only picture has nothing to be compared with.
-        own[self.gaussians.counts[rows.labels] - self.weights < 0.01] = 1
-        right = (1 - self.wrong) * own
-        return right / (right + self.wrong / rows.classes)
+        parts = [Votes.of(self.probabilities(block), rows.labels[block]) for block in rows.blocks(rows.all)]
+        own, rival, rivals = map(np.concatenate, zip(*((v.own, v.rival, v.rivals) for v in parts), strict=True))
+        votes = Votes(rows.labels, own, rival, rivals, rows.classes)
+        source, share = votes.habits(self.weights > 0)
+        right, wrong = votes.chances(self.at_random, source, self.has_habits * share)
+        alone = (self.weights > 0) & (np.bincount(rows.labels, self.weights > 0)[rows.labels] == 1)
+        # A class's only picture has nothing to be compared with. The floor keeps a doubted row among the counted.
+        return np.where(alone, 1, np.maximum(right / (right + wrong), 1e-4))
 
     def _evidence(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
         rows = self.rows

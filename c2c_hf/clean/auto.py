@@ -43,7 +43,7 @@ def clean_auto(examples: Examples, tuning: Tuning) -> Verdicts:
         drop(strays(rows, reasons == 0, beliefs, vetted), Reason.UNLIKE_THE_REST)
         on_topic = reasons == 0
         jurors = on_topic & (~contested | rows.trusted)  # A contested copy cannot vouch for itself.
-        jury = Jury.fit(rows, jurors * np.where(rows.trusted, 1, beliefs), jurors, reader, known)
+        jury = Jury.fit(rows, jurors * np.where(rows.trusted, 1, beliefs), reader, known)
         beliefs = jury.beliefs()
 
     drop(contested & ~_clear_winners(jury, group, contested), Reason.SHARED)

@@ -18,7 +18,7 @@ from c2c_hf.core.rows import Rows
 _SAME = 0.08  # Decides where there are no pixels to look at.
 _SUSPECT = 0.5
 _NEIGHBOURS = 2
-_ALSO_CHECKED = 0.1  # Pairs for each row, the likeliest first, beyond the suspect ones.
+_ALSO_CHECKED = 600  # The likeliest pairs, or one for every 20 rows if that is more. Each costs two decodings.
 _INDEX_WIDTH = 256
 
 
@@ -26,9 +26,11 @@ def copies(rows: Rows) -> np.ndarray:
     """A group number for each row, shared by the copies of a picture."""
     cosines, found = nearest(whitened(rows), len(rows), _NEIGHBOURS)
     real = np.isfinite(cosines)
-    pairs = np.column_stack([np.nonzero(real)[0], found[real]])
+    # A copy is near, and also stands out from the next nearest.
+    suspicion = (2 * cosines - np.maximum(cosines[:, -1:], 0))[real]
+    pairs = np.column_stack([np.nonzero(real)[0], found[real]])[np.argsort(-suspicion, kind="stable")]
     _, first = np.unique(pairs.min(axis=1) * len(rows) + pairs.max(axis=1), return_index=True)
-    pairs = pairs[first[np.argsort(-cosines[real][first], kind="stable")]]
+    pairs = pairs[np.sort(first)]
 
     distances = np.empty(len(pairs), np.float32)
     for block in rows.blocks(np.arange(len(pairs))):
@@ -36,7 +38,7 @@ def copies(rows: Rows) -> np.ndarray:
     if (pictures := rows.examples.pictures) is None:
         return groups(len(rows), pairs[distances < _SAME])
 
-    pairs = pairs[(distances < _SUSPECT) | (np.arange(len(pairs)) < max(50, _ALSO_CHECKED * len(rows)))]
+    pairs = pairs[(distances < _SUSPECT) | (np.arange(len(pairs)) < max(_ALSO_CHECKED, len(rows) / 20))]
     alike = np.empty(len(pairs), bool)
     for block in rows.blocks(np.arange(len(pairs))):
         alike[block] = _look_alike(pictures, rows.order[pairs[block]])

@@ -12,7 +12,7 @@ Read = Callable[[np.ndarray], np.ndarray]  # Row numbers to unit vectors.
 
 
 def nearest(read: Read, count: int, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Cosines and row numbers, [count, k] each, in no order. A row is not its own neighbour; gaps have cosine -inf."""
+    """Cosines and row numbers, nearest first. A row is not its own neighbour, and gaps have cosine -inf."""
     cosines, found = (_exact if count <= EXACT_UP_TO else _approximate)(read, count, min(k + 1, count))
     cosines[(found == np.arange(count)[:, None]) | (found < 0)] = -np.inf
     best = np.argsort(-cosines, axis=1, kind="stable")[:, :k]

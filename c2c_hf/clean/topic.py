@@ -14,7 +14,7 @@ _CLEAR = 3
 def off_topic(reader: Reader, usable: np.ndarray) -> np.ndarray:
     rows = reader.rows
     known = reader.known(usable)
-    for label in np.flatnonzero(~known):
+    for label in np.flatnonzero(~known).tolist():
         known[label] = _buried(reader, label, usable)
     topics = reader.topics(known)
     off = np.zeros(len(rows), bool)
@@ -24,7 +24,9 @@ def off_topic(reader: Reader, usable: np.ndarray) -> np.ndarray:
     best, as_kind = np.empty(len(rows), np.float32), np.empty(len(rows), np.float32)
     for block in rows.blocks(rows.all):
         x = reader.read(block)
-        best[block] = (x @ topics.T).max(axis=1)
+        gains = x @ topics.T
+        gains[known[rows.labels[block]], known.sum() :] = -np.inf  # A bar chart is a drawing, but no fish drawing.
+        best[block] = gains.max(axis=1)
         as_kind[block] = (x * (reader.kind[rows.labels[block]] - reader.blank)).sum(axis=1)
 
     if (by_name := known[rows.labels]).any():
@@ -36,7 +38,7 @@ def off_topic(reader: Reader, usable: np.ndarray) -> np.ndarray:
 
     # A class left with nothing is served by its name alone. That takes a name that at least tells it from the rest.
     on_topic = rows.sample(~off, 512)
-    for label in np.flatnonzero(~known):
+    for label in np.flatnonzero(~known).tolist():
         members = rows.of_class(label)
         if len(members) and off[members].all() and np.median(reader.gains(label, on_topic)) > -_CLEAR:
             off[members] = False

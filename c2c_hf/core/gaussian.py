@@ -6,7 +6,7 @@ import numpy as np
 
 from c2c_hf.core.rows import Rows
 
-_SHRINKAGE = 0.7  # Of the covariance, toward a scaled identity.
+_SHRINKAGE = (0.5, 0.8)  # Of the covariance toward a scaled identity: least with many pictures, most with few.
 _IGNORED = 100  # How much a direction to ignore is inflated in the covariance.
 
 
@@ -62,6 +62,7 @@ class Gaussians:
     noise: float  # The mean squared distance of a whitened row from its class's mean.
     doubt: float  # A mean of this many pictures is half noise.
     freedom: float  # What the scatter was divided by.
+    shrinkage: float
 
     @classmethod
     def fit(cls, rows: Rows, weights: np.ndarray, ignored: np.ndarray | None = None) -> "Gaussians":
@@ -73,11 +74,11 @@ class Gaussians:
             rest = (rows.read(block) - means[rows.labels[block]]) * np.sqrt(weights[block, None], dtype=np.float32)
             scatter += rest.T @ rest
         freedom = max(float(counts.sum() - present.sum()), 1.0)
-        within = scatter / freedom
+        within, shrinkage = scatter / freedom, float(np.clip(width / (width + freedom), *_SHRINKAGE))
 
         # `Rows` scales the spread to about 1; the floor is for classes of one picture, which show none.
-        covariance = (1 - _SHRINKAGE) * within.astype(np.float64)
-        covariance[np.diag_indices(width)] += _SHRINKAGE * max(np.trace(within), 0.1) / width
+        covariance = (1 - shrinkage) * within.astype(np.float64)
+        covariance[np.diag_indices(width)] += shrinkage * max(np.trace(within), 0.1) / width
         if ignored is not None:
             covariance += _IGNORED * (ignored.T @ ignored)
         whitener = _inverse_root(covariance).T.astype(np.float32)
@@ -88,7 +89,7 @@ class Gaussians:
         noise = float(((within @ whitener) * whitener).sum())
         seen = squares(means[present]).sum()
         signal = max(seen - (noise / counts[present]).sum(), seen / 10, 1e-6) / max(int(present.sum()), 1)
-        return cls(centre, whitener, offsets, means, counts, noise, float(noise / signal), freedom)
+        return cls(centre, whitener, offsets, means, counts, noise, float(noise / signal), freedom, shrinkage)
 
     def belief(self, counts: np.ndarray) -> np.ndarray:
         """James-Stein shrinkage. A mean of few pictures lies too far out, and its class would never be chosen."""
@@ -110,5 +111,5 @@ class Gaussians:
         distances, along = squared_distances(z, means), (rest * z).sum(axis=1, keepdims=True) - rest @ means.T
         distances[at, labels], along[at, labels] = squares(own), (rest * own).sum(axis=1)
         # Sherman-Morrison: without the row, the whitened covariance is I - share * outer(rest, rest).
-        share = (1 - _SHRINKAGE) * weights * self.counts[labels] / others / self.freedom
+        share = (1 - self.shrinkage) * weights * self.counts[labels] / others / self.freedom
         return -(distances + (share / np.maximum(1 - share * squares(rest), 1e-3))[:, None] * along**2) / 2

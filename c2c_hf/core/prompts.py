@@ -66,6 +66,6 @@ class Reader:
         return known
 
     def topics(self, known: np.ndarray) -> np.ndarray:
-        """Rows that score a picture against the blank prompt: one for each known name and each suffix."""
-        kinds = {suffix: label for label, suffix in enumerate(self.rows.suffixes) if suffix}
+        """Rows that score a picture against the blank prompt: the known names, then the other classes' suffixes."""
+        kinds = {suffix: label for label, suffix in enumerate(self.rows.suffixes) if suffix and not known[label]}
         return np.vstack([self.named[known], self.kind[list(kinds.values())]]) - self.blank

@@ -8,7 +8,7 @@ import numpy as np
 
 from c2c_hf.core.calibration import sharpness_for
 from c2c_hf.core.examples import Examples
-from c2c_hf.core.gaussian import Gaussians, softmax
+from c2c_hf.core.gaussian import Gaussians, softmax, squares
 from c2c_hf.core.predictors import Layers
 from c2c_hf.core.prompts import Reader
 from c2c_hf.core.rows import Rows
@@ -19,6 +19,7 @@ from c2c_hf.train.heads.correction import correct
 # GDA's log-likelihoods grow with the width, as if every feature were independent. These are the numbers of features
 # that it is credited with, beside a known name and without one.
 _BESIDE_TEXT, _ALONE = 8, 40
+_MOST_BESIDE_TEXT, _MOST_ALONE = 4, 8  # In logits, between two usual classes.
 _VIEWED = 16  # Pictures for each view: enough for a mean.
 _FOLDS, _HELD_OUT = 3, 150
 _NEVER = -1e3
@@ -81,6 +82,9 @@ def _start(gaussians: Gaussians, names: np.ndarray, known: np.ndarray) -> tuple[
     # The bias is the last column throughout.
     gda, text = np.column_stack(gaussians.affine()), np.column_stack([names, names @ gaussians.centre])
     alone, beside = gda_weight(names.shape[1], named=False), gda_weight(names.shape[1], named=True)
+    if known.any():  # Tight classes lie so far apart that even a small weight would overrule the names.
+        gap = max(float(np.median(squares(gaussians.means))), 1e-9)
+        beside, alone = min(beside, _MOST_BESIDE_TEXT / gap), min(alone, _MOST_ALONE / gap)
     head = alone * gda
     if known.any():
         head[known] = text[known] + beside * gda[known]

@@ -1,0 +1,124 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from safetensors.numpy import load, save
+
+from c2c_hf.core.errors import C2CError
+from c2c_hf.core.examples import Features
+from c2c_hf.core.gaussian import Gaussians, softmax, unit
+from c2c_hf.core.novelty import Novelty
+from c2c_hf.core.prompts import prompt
+from c2c_hf.core.rows import Rows
+from c2c_hf.core.tuning import Tuning
+from c2c_hf.core.views import VIEWS
+from c2c_hf.fit import fit
+from c2c_hf.train.heads.correction import minimise
+from tests.clean.world import BREEDS, TEXT, clean_results, direction, encode, pictures, recall, scrape
+from tests.support.examples import accuracy, blobs
+
+ZERO_SHOT = Tuning(head="zero-shot", clean="none")
+
+
+def test_leave_one_out_equals_fitting_without_the_row():
+    rows = Rows(blobs(3, 6, width=70))
+    x, weights = rows.read(rows.all).astype(float), np.linspace(0.5, 1, 18)
+    gaussians = Gaussians.fit(rows, weights)
+
+    def moments(weights):
+        member = (rows.labels == np.arange(3)[:, None]) * weights
+        means = member @ x / member.sum(axis=1, keepdims=True)
+        rest = x - means[rows.labels]
+        return member.sum(axis=1), means, (rest.T * weights) @ rest / gaussians.freedom
+
+    target = np.eye(70) * np.trace(moments(weights)[2]) / 70
+    for row, quick in enumerate(gaussians.leave_one_out(x, rows.labels, weights)):
+        counts, means, within = moments(weights * (rows.all != row))
+        gaps = x[row] - gaussians.centre - (means - gaussians.centre) * gaussians.belief(counts)[:, None]
+        precision = np.linalg.inv((1 - gaussians.shrinkage) * within + gaussians.shrinkage * target)
+        assert quick == pytest.approx(-np.diag(gaps @ precision @ gaps.T) / 2, rel=1e-3)
+
+
+def test_minimise_solves_a_least_squares_problem():
+    generator = np.random.default_rng(0)
+    a, b = generator.normal(size=(30, 8)), generator.normal(size=30)
+    found = minimise(lambda x: (float(((a @ x - b) ** 2).sum()), 2 * a.T @ (a @ x - b)), np.zeros(8))
+    assert found == pytest.approx(np.linalg.lstsq(a, b)[0], abs=0.01)
+
+
+def test_zero_shot_is_the_scaled_cosine_to_each_prompt():
+    examples, _ = scrape(clean_results(BREEDS, 2), "cat")
+    cosines = unit(examples.features[0].vectors) @ encode([prompt(name, "cat") for name in BREEDS]).T
+    assert fit(examples, ZERO_SHOT).logits(examples.features) == pytest.approx(TEXT.scale * cosines, abs=1e-3)
+
+
+def test_zero_shot_needs_text():
+    with pytest.raises(C2CError, match="reads text"):
+        fit(blobs(), ZERO_SHOT)
+
+
+def test_a_habit_of_web_pictures_does_not_overrule_the_names():
+    names = ["car", "tree", "boat"]
+    examples, things = scrape(clean_results(names))
+    examples.features[0].vectors[things == "car"] += 20 * direction("studio")
+    in_a_studio = {"shift": 1.5 * direction("studio")}
+    assert recall(fit(examples, Tuning()).head, names, **in_a_studio).min() == 1
+    blind = replace(examples, features=[replace(examples.features[0], text=None)])
+    assert recall(fit(blind, Tuning()).head, names, **in_a_studio).min() < 0.5
+
+
+def test_pictures_correct_names_that_are_known_but_confused():
+    def muddled(prompts):
+        return encode([text.replace("ragdoll", "birman") for text in prompts]) + 0.04 * encode(prompts)
+
+    examples, _ = scrape(clean_results(BREEDS), "cat", noise=0.6)
+    examples = replace(examples, features=[replace(examples.features[0], text=replace(TEXT, encode=muddled))])
+    assert recall(fit(examples, ZERO_SHOT).head, BREEDS, noise=0.6).min() < 0.5
+    assert recall(fit(examples, Tuning()).head, BREEDS, noise=0.6).min() > 0.9
+
+
+def test_views_teach_the_head_to_ignore_quality_at_a_tenth_more_pictures():
+    examples, asked = blobs(2, 100), []
+    x = examples.features[0].vectors
+    x[100:, 0] += 20  # One class's search returned only thumbnails.
+
+    def view(name, rows):
+        asked.extend(rows)
+        return Features(x[rows] + 20 * np.eye(16, dtype=np.float32)[0])
+
+    assert accuracy(fit(examples, Tuning()), blobs(2, 100, seed=1)) < 0.6
+    assert accuracy(fit(replace(examples, features=[Features(x, view=view)]), Tuning()), blobs(2, 100, seed=1)) == 1
+    assert len(asked) <= 20
+
+
+@pytest.mark.parametrize("size", [(300, 200), (1, 900), (8, 8)])
+@pytest.mark.parametrize("name", VIEWS)
+def test_a_view_is_a_small_rgb_picture(name, size):
+    altered = VIEWS[name](Image.new("RGB", size))
+    assert altered.mode == "RGB" and 1 <= min(altered.size) <= 56
+
+
+@pytest.mark.parametrize("spread", [2, 4])
+def test_the_mean_score_is_the_accuracy(spread):
+    result, test = fit(blobs(5, 200, spread=spread), Tuning()), blobs(5, 400, spread=spread, seed=1)
+    assert softmax(result.logits(test.features)).max(axis=1).mean() == pytest.approx(accuracy(result, test), abs=0.06)
+
+
+def test_two_backbones_beat_either_whatever_their_scales():
+    def both(seed, chosen):
+        parts = [blobs(4, 100, spread=3, seed=seed + part).features[0].vectors for part in range(2)]
+        return replace(blobs(4, 100), features=[Features(parts[part] * 1000**part) for part in chosen])
+
+    first, second, together = (accuracy(fit(both(0, c), Tuning()), both(10, c)) for c in ([0], [1], [0, 1]))
+    assert together > max(first, second) + 0.05
+
+
+@pytest.mark.parametrize("text", [True, False])
+def test_none_of_these_survives_saving_and_tells_junk_from_new_pictures(text):
+    examples, _ = scrape({name: [name] * 30 + ["junk"] * 3 for name in BREEDS}, "cat", text)
+    novelty = Novelty.from_arrays(load(save(fit(examples, Tuning()).novelty.arrays())))
+    assert novelty.is_unknown([pictures(["junk"] * 200, seed=5)]).mean() > 0.95
+    assert novelty.is_unknown([pictures(BREEDS * 50, seed=6)]).mean() < 0.05
+    # Only a name can vouch for a picture in a style that the web did not show.
+    assert novelty.is_unknown([pictures(BREEDS, seed=7, shift=direction("sketch"))]).all() != text
