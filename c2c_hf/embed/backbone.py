@@ -13,7 +13,7 @@ from c2c_hf.core.errors import C2CError
 from c2c_hf.core.examples import Features, Text
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.progress import Progress, silent
-from c2c_hf.core.views import VIEWS, shrink
+from c2c_hf.core.views import VIEWS
 from c2c_hf.embed.body import Body
 from c2c_hf.embed.cache import VectorCache
 from c2c_hf.embed.checkpoint import Checkpoint
@@ -32,18 +32,14 @@ class Spec:
     fingerprint: str
     route: Route
     decode_size: int | None
-    low_resolution: int | None = None
     view: str | None = None
 
     def __str__(self) -> str:
-        shrunk = self.low_resolution and f"{self.low_resolution}px"
-        parts = (self.fingerprint, self.route, f"from{self.decode_size or 'full'}", shrunk, self.view)
+        parts = (self.fingerprint, self.route, f"from{self.decode_size or 'full'}", self.view)
         return re.sub(r"[^\w-]", "_", "-".join(str(part) for part in parts if part))
 
     def decode(self, picture: Picture) -> Image.Image:
         image = picture.open(self.decode_size)
-        if self.low_resolution:
-            image = shrink(image, self.low_resolution)
         return VIEWS[self.view](image) if self.view else image
 
 
@@ -80,14 +76,13 @@ class Backbone:
         exact: bool,
         cache: Path | None = None,
         progress: Progress = silent,
-        low_resolution: int | None = None,
         failures: dict[str, str] | None = None,
     ) -> Features:
         """A row for each picture. Without `exact` they may come from int8, which is for training only.
 
         An unreadable picture raises, unless `failures` is given: then its row is zeros and `failures[hash]` says why.
         """
-        return self._features(pictures, self._spec(exact, low_resolution), cache, progress, failures)
+        return self._features(pictures, self._spec(exact), cache, progress, failures)
 
     def warm(
         self,
@@ -96,11 +91,10 @@ class Backbone:
         cache: Path,
         progress: Progress = silent,
         exact: bool = False,
-        low_resolution: int | None = None,
     ) -> dict[str, str]:
         """Fill the cache as pictures arrive, and return the unreadable ones. Processes may share a cache."""
         failures: dict[str, str] = {}
-        self._fill(pictures, self._spec(exact, low_resolution), cache, progress, failures)
+        self._fill(pictures, self._spec(exact), cache, progress, failures)
         return failures
 
     def prepare(self, prompts: Sequence[str]) -> None:
@@ -118,14 +112,12 @@ class Backbone:
         prepare = load_processor(self.body.folder, self.body.processor)
         return load_network(self.body, n_labels), lambda images: np.stack([prepare(image) for image in images])
 
-    def _spec(self, exact: bool, low_resolution: int | None) -> Spec:
-        if low_resolution is not None and low_resolution < 1:
-            raise C2CError(f"A resolution is a number of pixels, 1 or more, not {low_resolution}.")
+    def _spec(self, exact: bool) -> Spec:
         route = self.route(exact=exact)
         # A JPEG decoded at twice the size needed is resized almost as the whole one would be.
         size = self.size if route.quantised or route.merged else 2 * self.size
         whole = self.precision in ("fp32", "torch")
-        return Spec(self.body.fingerprint, route, None if whole else size, low_resolution)
+        return Spec(self.body.fingerprint, route, None if whole else size)
 
     def _features(
         self,

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from typing import Protocol
 
 import numpy as np
@@ -58,6 +59,8 @@ def choose_route(body: Body, *, exact: bool, precision: str | None = None) -> Ro
     if device != "cpu":
         # Some architectures that were trained in bf16 overflow fp16.
         return Route(device, "torch", "fp32" if full else "fp16" if body.is_native else "bf16")
+    if not has_openvino():
+        return Route(device, "torch", "fp32")
 
     from c2c_hf.embed.cpu.engine import float_precision, gains_from_int8
 
@@ -66,6 +69,11 @@ def choose_route(body: Body, *, exact: bool, precision: str | None = None) -> Ro
         return Route(device, "torch", floats)
     coarse = precision == "int8" and not (exact or full)
     return Route(device, "openvino", floats, coarse and gains_from_int8(), coarse and FOLDED in body.config)
+
+
+def has_openvino() -> bool:
+    """It is installed only on platforms for which it has a wheel."""
+    return find_spec("openvino") is not None
 
 
 @cache

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from c2c_hf.core.gaussian import unit
 from c2c_hf.embed.cache import VectorCache
 from c2c_hf.embed.checkpoint import Checkpoint
 from c2c_hf.embed.families import ACTIVATIONS, Shape, is_native
-from c2c_hf.embed.routes import threads
+from c2c_hf.embed.routes import has_openvino, threads
 from c2c_hf.embed.storage import key_of, load_settings, reading, shared_cache, stamp
 
 
@@ -49,9 +50,15 @@ class _Encoder:
             return cache.read(prompts, Shape.of(self._checkpoint.config, "text").width)
 
     def _load(self) -> Callable[[str], np.ndarray]:
-        from c2c_hf.embed.cpu.text import TextRuntime
+        runtime: Any
+        if has_openvino():
+            from c2c_hf.embed.cpu.text import TextRuntime
 
-        runtime = TextRuntime(self._checkpoint, threads())
+            runtime = TextRuntime(self._checkpoint, threads())
+        else:
+            from c2c_hf.embed.torch_runtime import TorchText
+
+            runtime = TorchText(self._checkpoint.folder)
         tokenise = load_tokenizer(self._checkpoint.folder, runtime.length)
         return lambda prompt: runtime.run(tokenise(prompt))
 

@@ -1,3 +1,4 @@
+import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -56,14 +57,12 @@ def test_features_of_different_specs_never_mix(backbone, pictures, tmp_path, mon
     cache, everything = tmp_path / "features", list(range(len(pictures)))
     features = backbone.features(pictures, exact=False, cache=cache)
     assert uncached(backbone, pictures, cache) == []
-    assert uncached(backbone, pictures, cache, low_resolution=8) == everything
     assert uncached(replace(backbone, precision="torch"), pictures, cache) == everything
     assert uncached(Backbone.open(tiny_dinov2(tmp_path / "other", seed=1)), pictures, cache) == everything
     assert not backbone.route(exact=True).quantised
     if backbone.route(exact=False).quantised:
         assert uncached(backbone, pictures, cache, exact=True) == everything
     assert not np.allclose(features.view("flipped", np.array([2])).vectors, features.vectors[2])
-    assert not np.allclose(backbone.features(pictures, exact=False, low_resolution=8).vectors, features.vectors)
 
 
 def test_an_unreadable_picture_raises_or_is_noted(backbone, pictures):
@@ -101,10 +100,11 @@ def test_a_damaged_shard_is_embedded_again(backbone, pictures, tmp_path):
 
 def test_forgetting_reaches_every_spec(backbone, pictures, tmp_path):
     before = backbone.features(pictures, exact=False, cache=tmp_path).vectors
-    backbone.warm(pictures[1:2], cache=tmp_path, low_resolution=8)
+    other = replace(backbone, precision="torch")
+    other.warm(pictures[1:2], cache=tmp_path)
     forget(tmp_path, [pictures[1].hash])
     assert uncached(backbone, pictures, tmp_path) == [1]
-    assert uncached(backbone, pictures[1:2], tmp_path, low_resolution=8) == [0]
+    assert uncached(other, pictures[1:2], tmp_path) == [0]
     assert np.array_equal(backbone.features(pictures, exact=False, cache=tmp_path).vectors, before)
 
 
@@ -132,3 +132,18 @@ def test_many_rows_are_mapped_from_a_file(tmp_path, monkeypatch):
     cache.flush()
     found = cache.read(["b", "a"], 2)
     assert isinstance(found, np.memmap) and found.tolist() == [[3, 4], [1, 2]]
+
+
+@pytest.mark.parametrize("family", ["siglip", "clip"])
+def test_without_openvino_torch_gives_the_same(folders, pictures, family, monkeypatch, tmp_path):
+    def seen():
+        backbone = Backbone.open(folders(family))
+        return backbone.features(pictures, exact=False).vectors, backbone.text.encode(["a cat", "a red fox"])
+
+    usual = seen()
+    monkeypatch.setattr("c2c_hf.embed.routes.find_spec", lambda name: None)
+    monkeypatch.setattr("c2c_hf.embed.text.shared_cache", lambda: tmp_path)
+    monkeypatch.setitem(sys.modules, "c2c_hf.embed.cpu.engine", None)
+    monkeypatch.setitem(sys.modules, "c2c_hf.embed.cpu.text", None)
+    for without, expected in zip(seen(), usual, strict=True):
+        assert np.allclose(without, expected, atol=1e-3)
