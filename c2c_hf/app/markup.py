@@ -11,6 +11,7 @@ import gradio as gr
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from c2c_hf.core.errors import C2CError
+from c2c_hf.search.links import web_link
 
 _HERE = Path(__file__).parent
 STYLE = (_HERE / "style.css").read_text("utf-8")
@@ -20,11 +21,7 @@ _ACTIONS = (_HERE / "actions.js").read_text("utf-8")
 
 def site(url: str | None) -> str:
     """The host of a web address, and "" for anything else: a search engine may also hand out `javascript:`."""
-    try:
-        parts = urlsplit(url or "")
-        return (parts.hostname or "").removeprefix("www.") if parts.scheme in ("http", "https") else ""
-    except ValueError:
-        return ""
+    return (urlsplit(url or "").hostname or "").removeprefix("www.") if web_link(url) == url else ""
 
 
 _TEMPLATES = Environment(

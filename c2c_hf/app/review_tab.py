@@ -7,6 +7,7 @@ import gradio as gr
 
 from c2c_hf.app.desk import Desk, Desks
 from c2c_hf.app.markup import panel, render, told
+from c2c_hf.core.wording import counted
 from c2c_hf.project.state import Row
 
 Key = tuple[str, str]  # The class that a picture was found for, which a move does not change, and its hash.
@@ -102,7 +103,7 @@ def _rendered(desk: Desk, view: View, pictures: dict[Key, Row]) -> tuple[Any, ..
     }
     statuses = [row["status"] for row in pictures.values() if row["label"] == view.label]
     counts = {status: statuses.count(status) for status in _A_PAGE}
-    changes = f" with {desk.unapplied:,} change{'s' * (desk.unapplied > 1)}" if desk.unapplied else ""
+    changes = f" with {counted(desk.unapplied, 'change')}" if desk.unapplied else ""
     return (
         render("chooser", names=names, label=view.label, as_chips=len(names) <= _MOST_CHIPS),
         render("gallery", desk=desk, view=view, names=names, columns=columns, counts=counts),

@@ -15,10 +15,11 @@ from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import atomic
 from c2c_hf.core.names import class_key
 from c2c_hf.core.progress import Progress
+from c2c_hf.core.wording import listed
 from c2c_hf.embed.storage import link_or_copy
 from c2c_hf.model import Classifier
 from c2c_hf.project import Project
-from c2c_hf.project.collect import listed
+from c2c_hf.project.settings import several
 from c2c_hf.publish import read_links
 from c2c_hf.report.summary import Report
 
@@ -116,7 +117,7 @@ class Visitors:
         if not sample.classes:
             sample.learn(
                 self._model.labels,
-                suffix=read_links(str(self._dataset)).settings.get("suffix", [])[:1],
+                suffix=several(read_links(str(self._dataset)).settings.get("suffix", []))[:1],
                 engine=f"table:{self._dataset}",
                 per_class=MOST_PER_CLASS,
                 backbone=self._backbone,

@@ -38,7 +38,7 @@ def read_table(path: Path | str, required: Sequence[str], aliases: Aliases | Non
     """Rows of a CSV, TSV or parquet file, with columns in lower case and every cell as trimmed text."""
     path = Path(path)
     if path.suffix.lower() == ".parquet":
-        return rows_of_arrow(_read_parquet(path), str(path), required, aliases)
+        return rows_of_arrow(read_parquet(path), str(path), required, aliases)
     lines = read_lines(path)
     header = find_header(lines, required, aliases)
     if header is None:
@@ -109,7 +109,7 @@ def rows_of_arrow(table: Any, source: str, required: Sequence[str], aliases: Ali
     """A pyarrow table as `read_table` gives it. Columns of lists, records or bytes are left out."""
     import pyarrow as pa
 
-    features = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    features = described_features(table)
     columns = {}
     for field, name, values in zip(table.schema, _columns(table.column_names, aliases), table.columns, strict=True):
         if pa.types.is_nested(field.type) or field.type in (pa.binary(), pa.large_binary()):
@@ -123,6 +123,33 @@ def rows_of_arrow(table: Any, source: str, required: Sequence[str], aliases: Ali
     if not set(required) <= set(columns):
         raise _no_columns(source, required, ", ".join(table.column_names))
     return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+
+
+def described_features(table: Any) -> dict[str, Any]:
+    """What the `datasets` library noted about a pyarrow table's columns, such as a ClassLabel's names."""
+    return json.loads((table.schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+
+
+def read_parquet(path: Path) -> Any:
+    """A pyarrow table."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with pq.ParquetFile(path) as file:
+            return file.read()
+    except (OSError, pa.ArrowException) as error:
+        raise C2CError(f"Cannot read {path} as parquet ({str(error).splitlines()[0]}); check the file.") from None
+
+
+def parquet_bytes(rows: Sequence[Mapping[str, Any]], columns: Mapping[str, Any]) -> bytes:
+    """`columns` maps each name to a pyarrow type, or to the name of one."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.Table.from_pylist(rows, schema=pa.schema(list(columns.items()))), sink)
+    return sink.getvalue().to_pybytes()
 
 
 def read_yaml(path: Path | str, *, as_text: bool = False) -> Any:
@@ -180,17 +207,6 @@ def _check_yaml(events: Any, path: Path | str) -> None:
             open_nodes.append((set() if isinstance(event, yaml.MappingStartEvent) else None, []))
             if len(open_nodes) > _MAX_YAML_DEPTH:
                 raise C2CError(f"{path} is nested more than {_MAX_YAML_DEPTH} levels deep; flatten it.")
-
-
-def _read_parquet(path: Path) -> Any:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        with pq.ParquetFile(path) as file:
-            return file.read()
-    except (OSError, pa.ArrowException) as error:
-        raise C2CError(f"Cannot read {path} as parquet ({str(error).splitlines()[0]}); check the file.") from None
 
 
 def _columns(cells: Sequence[str], aliases: Aliases | None) -> list[str]:

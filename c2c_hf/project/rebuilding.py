@@ -8,9 +8,10 @@ from c2c_hf.core.classlist import ClassSpec, check_classes
 from c2c_hf.core.errors import C2CError
 from c2c_hf.core.names import class_key
 from c2c_hf.core.progress import Progress
+from c2c_hf.core.wording import listed
 from c2c_hf.download import Link, Outcome
 from c2c_hf.embed import Backbone
-from c2c_hf.project.collect import Arrived, listed, record_outcomes, while_embedding
+from c2c_hf.project.collect import Arrived, record_outcomes, while_embedding
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.learning import open_downloader
 from c2c_hf.project.record import report

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from c2c_hf.core.errors import C2CError
+from c2c_hf.core.files import json_bytes
+from c2c_hf.core.tables import parquet_bytes
+from c2c_hf.core.wording import counted
 from c2c_hf.publish.cards import dataset_card
-from c2c_hf.publish.files import Files, json_file, write_files
+from c2c_hf.publish.files import Files, write_files
 from c2c_hf.publish.privacy import COLUMNS, Links, Record, Row, looks_internal, public_links, public_settings
 
 FORMAT = 1
@@ -45,17 +48,12 @@ def dataset_files(record: Record, rows: Sequence[Row], repo: str | None = None, 
 
 def manifest_file(settings: Mapping[str, object], searches: Mapping[str, Sequence[Row]]) -> bytes:
     """`searches` says how each class was looked for: step, suffixes, queries and date range."""
-    return json_file({"format": FORMAT, "settings": public_settings(settings), "classes": searches})
+    return json_bytes({"format": FORMAT, "settings": public_settings(settings), "classes": searches})
 
 
 def parquet_file(stem: str, rows: Sequence[Row], columns: Mapping[str, str]) -> tuple[str, bytes]:
     """The name holds a hash of the content, since `load_dataset` caches by the card and never looks at the files."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    sink = pa.BufferOutputStream()
-    pq.write_table(pa.Table.from_pylist(rows, schema=pa.schema(list(columns.items()))), sink)
-    data = sink.getvalue().to_pybytes()
+    data = parquet_bytes(rows, columns)
     return f"{LINKS}/{stem}-{hashlib.sha256(data).hexdigest()[:12]}.parquet", data
 
 
@@ -78,9 +76,9 @@ def write_dataset(files: Files, folder: Path) -> None:
 def link_warnings(links: Links) -> list[str]:
     warnings = []
     if links.left_out:
-        warnings.append(
-            f"{sum(links.left_out.values()):,} pictures have no link to publish{_describe(links.left_out)}."
-        )
+        count = sum(links.left_out.values())
+        have = f"{counted(count, 'picture')} {'has' if count == 1 else 'have'}"
+        warnings.append(f"{have} no link to publish{_describe(links.left_out)}.")
     if internal := sum(looks_internal(link["url"]) for link in links.rows):
         warnings.append(f"{internal:,} links point at private addresses, which others can read but not reach.")
     return warnings

@@ -1,8 +1,6 @@
 """A repository's content before it is written or sent: its files by name, on disk or in memory."""
 
-import json
 from pathlib import Path
-from typing import Any
 
 from c2c_hf.core.files import atomic
 
@@ -25,10 +23,6 @@ def content(file: Path | bytes) -> bytes:
 
 def size(file: Path | bytes) -> int:
     return file.stat().st_size if isinstance(file, Path) else len(file)
-
-
-def json_file(value: Any) -> bytes:
-    return (json.dumps(value, indent=1, ensure_ascii=False) + "\n").encode()
 
 
 def write_files(files: Files, folder: Path) -> None:

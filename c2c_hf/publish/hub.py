@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from c2c_hf.core.errors import C2CError
+from c2c_hf.core.hub import is_hub_id, stop_telemetry
 from c2c_hf.publish.files import Files
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ def check_name(repo: str) -> None:
     except HFValidationError:
         pass
     else:
-        if "/" in repo and repo.isascii() and repo.isprintable():
+        if is_hub_id(repo):
             return
     raise C2CError(f"{repo!r} is not a name on the Hub. Write user/name, with letters, digits, '-', '_' and '.'.")
 
@@ -95,15 +96,14 @@ def check_push(repo: str) -> None:
 
 
 def download_dataset(repo: str, patterns: Sequence[str]) -> Path:
-    from huggingface_hub import snapshot_download
-
     with _explained("dataset", repo):
-        return Path(snapshot_download(repo, repo_type="dataset", allow_patterns=list(patterns)))
+        return Path(_api().snapshot_download(repo, repo_type="dataset", allow_patterns=list(patterns)))
 
 
 def _api() -> "HfApi":
     from huggingface_hub import HfApi
 
+    stop_telemetry()
     return HfApi()
 
 

@@ -1,13 +1,15 @@
 """What may leave this machine. Everything published is picked by name here, so a new field is private by default."""
 
-import ipaddress
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+
+from c2c_hf.core.hub import is_hub_id
+from c2c_hf.download.guard import is_public
+from c2c_hf.search.links import web_link
 
 Row = Mapping[str, Any]
 Record = Mapping[str, Any]
@@ -31,8 +33,6 @@ EXPORTED_SETTINGS = {"suffix": str, "per_class": int, "backbone": str, "head": s
 LABELLED = "own labelled pictures"
 FROM_FOLDER = "from a local folder"
 PRIVATE_LINK = "behind a password or a search engine's proxy"
-
-_HUB_ID = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -61,12 +61,14 @@ def why_private(row: Row) -> str | None:
         return LABELLED
     if row.get("local"):
         return FROM_FOLDER
-    return None if web_link(row["url"]) else PRIVATE_LINK
+    return None if public_link(row["url"]) else PRIVATE_LINK
 
 
 def link_row(row: Row) -> dict[str, Any]:
     link = {column: row.get(column) for column in COLUMNS}
-    link.update(engine=engine_name(link["engine"]), page=web_link(link["page"]), thumbnail=web_link(link["thumbnail"]))
+    link.update(
+        engine=engine_name(link["engine"]), page=public_link(link["page"]), thumbnail=public_link(link["thumbnail"])
+    )
     return link
 
 
@@ -75,30 +77,24 @@ def engine_name(spec: str | None) -> str | None:
     return spec.partition(":")[0] if spec else None
 
 
-def web_link(value: object) -> str | None:
-    """`value`, if it is an http(s) link that gives away neither a password nor a SearXNG's address."""
-    if not isinstance(value, str):
-        return None
-    try:
-        parts = urlsplit(value)
-    except ValueError:
-        return None
-    secret = "@" in parts.netloc or parts.path.endswith("/image_proxy")
-    return value if parts.scheme in ("http", "https") and parts.hostname and not secret else None
+def public_link(value: object) -> str | None:
+    """An http(s) link that gives away neither a password nor a SearXNG's address."""
+    link = web_link(value)
+    return None if link is None or urlsplit(link).path.endswith("/image_proxy") else link
 
 
 def looks_internal(link: str) -> bool:
     """Judged from the spelling alone, for a warning: publishing looks up no names."""
     host = urlsplit(link).hostname or ""
     try:
-        return not ipaddress.ip_address(host).is_global
+        return not is_public(host)
     except ValueError:
         return "." not in host or host.endswith((".local", ".internal", ".lan", ".localhost"))
 
 
 def hub_id(value: object) -> str | None:
     """`value`, if it names a repository on the Hub and no folder here."""
-    if isinstance(value, str) and _HUB_ID.fullmatch(value) and ".." not in value and not Path(value).exists():
+    if isinstance(value, str) and is_hub_id(value, bare=True) and not Path(value).exists():
         return value
     return None
 
@@ -109,10 +105,10 @@ def public_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     for name in EXPORTED_SETTINGS:
         value = settings.get(name)
         values = list(value) if isinstance(value, list | tuple) and name in ("suffix", "backbone") else [value]
-        if values and all(_is_public(name, each) for each in values):
+        if values and all(_may_leave(name, each) for each in values):
             public[name] = values[0] if len(values) == 1 else values
     return public
 
 
-def _is_public(name: str, value: object) -> bool:
+def _may_leave(name: str, value: object) -> bool:
     return bool(hub_id(value)) if name == "backbone" else type(value) is EXPORTED_SETTINGS[name]

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from c2c_hf.core.errors import C2CError
-from c2c_hf.core.files import read_json
+from c2c_hf.core.files import json_bytes, read_json
 from c2c_hf.model.manifest import MANIFEST
 from c2c_hf.publish.cards import model_card
 from c2c_hf.publish.dataset import LINKS, dataset_files, link_warnings
-from c2c_hf.publish.files import Files, files_in, json_file
+from c2c_hf.publish.files import Files, files_in
 from c2c_hf.publish.hub import PlanNeeded, Repository, check_name
 from c2c_hf.publish.privacy import Record, Row, hub_id, public_links
 from c2c_hf.publish.redact import HIDDEN, redacted
@@ -86,10 +86,10 @@ def _model_files(model: Path, record: Record) -> Files:
     files: Files = {name: file for name, file in files_in(model).items() if name.endswith((".safetensors", ".json"))}
     # The manifest names a local backbone by its folder, and a config may remember where it was loaded from.
     backbones = [hub_id(name) or HIDDEN for name in record["settings"]["backbone"]]
-    files[MANIFEST] = json_file(read_json(model / MANIFEST) | {"backbones": backbones})
+    files[MANIFEST] = json_bytes(read_json(model / MANIFEST) | {"backbones": backbones})
     for name in files:
         if Path(name).name == "config.json":
-            files[name] = json_file(redacted(read_json(model / name)))
+            files[name] = json_bytes(redacted(read_json(model / name)))
     return files
 
 

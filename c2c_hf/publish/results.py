@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from c2c_hf.core.errors import C2CError
-from c2c_hf.core.files import read_json
+from c2c_hf.core.files import json_bytes, read_json
 from c2c_hf.publish.cards import TAGS, as_text, render
-from c2c_hf.publish.files import Files, json_file
+from c2c_hf.publish.files import Files
 from c2c_hf.publish.hub import Repository, check_push
 from c2c_hf.publish.redact import may_name_a_place, redacted
 
@@ -20,7 +20,7 @@ def push_results(folder: Path, repo: str, private: bool = True) -> str:
         raise C2CError(f"{folder} has no {_DATA}. Give the --out folder of a finished `c2c run`.")
     results = read_json(folder / _DATA)
     public = redacted(results)
-    files: Files = {_DATA: json_file(public)}
+    files: Files = {_DATA: json_bytes(public)}
     # The summary holds the swept settings, which label the tables' rows and are drawn into the plots.
     if shown := public["summary"] == results["summary"]:
         files[_TABLES] = _tables(folder, results)

@@ -2,8 +2,9 @@
 
 from importlib import metadata
 
+from c2c_hf.core.files import json_bytes
 from c2c_hf.publish.cards import TAGS, render
-from c2c_hf.publish.files import Files, files_in, json_file
+from c2c_hf.publish.files import Files, files_in
 from c2c_hf.publish.resources import PACKAGE, SHIPPED, resource
 
 PYTHON = "3.12"  # A Space's default, 3.10, is too old for this package.
@@ -26,7 +27,7 @@ def space_files(repo: str, *, dataset: bool = True) -> Files:
         **{name: file for name, file in source.items() if SHIPPED not in name},
         **files_in(resource("cards"), "*.md", f"{PACKAGE.name}/{SHIPPED}/cards/"),
         "requirements.txt": _requirements().encode(),
-        "space.json": json_file({"model": repo, "dataset": repo if dataset else None}),
+        "space.json": json_bytes({"model": repo, "dataset": repo if dataset else None}),
         "README.md": render("space.md", front, repo=repo, dataset=dataset).encode(),
     }
 

@@ -10,10 +10,11 @@ from typing import Any
 
 from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import read_json
+from c2c_hf.core.hub import is_hub_id
 from c2c_hf.core.tables import rows_of_arrow
 from c2c_hf.publish.dataset import FORMAT, LINKS, MANIFEST
 from c2c_hf.publish.hub import download_dataset
-from c2c_hf.publish.privacy import COLUMNS, hub_id, link_row, public_settings, web_link
+from c2c_hf.publish.privacy import COLUMNS, link_row, public_link, public_settings
 
 MOST_LINKS = 5_000_000
 
@@ -31,7 +32,7 @@ def read_links(source: str | Path, split: str = "train") -> SharedLinks:
     patterns = [f"{LINKS}/{split}-*.parquet", f"data/{split}-*.parquet"]
     folder = Path(source).expanduser()
     if not folder.is_dir():
-        if not hub_id(str(source)) or "/" not in str(source):
+        if folder.exists() or not is_hub_id(str(source)):
             raise C2CError(f"{source} is neither a folder nor a Hub id. Give an exported folder, or user/name.")
         folder = download_dataset(str(source), [MANIFEST, *patterns])
     paths = next(filter(None, (sorted(folder.glob(pattern)) for pattern in patterns)), None)
@@ -41,7 +42,7 @@ def read_links(source: str | Path, split: str = "train") -> SharedLinks:
     found: list[dict[str, Any]] = []
     for path in paths:
         found += _table(path, source, MOST_LINKS - len(found))
-    rows = [row for row in found if web_link(row["url"]) and row["label"]]
+    rows = [row | {"url": url} for row in found if (url := public_link(row["url"])) and row["label"]]
     if not rows:
         raise C2CError(f"None of the {len(found):,} rows of {source} has both a label and an http(s) link.")
     return SharedLinks(rows, settings, searches, len(found) - len(rows))

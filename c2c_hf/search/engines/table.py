@@ -1,10 +1,10 @@
 """Links that someone has already gathered: a CSV or parquet file, or a dataset."""
 
-import re
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from c2c_hf.core.errors import C2CError
+from c2c_hf.core.hub import is_hub_id, load_splits
 from c2c_hf.core.names import class_key
 from c2c_hf.core.tables import Row, parse_date, read_table, rows_of_arrow
 from c2c_hf.search.engines.base import Engine
@@ -24,7 +24,6 @@ _ALIASES = {
 }
 _CREDIT = ("thumbnail", "page", "licence", "author", "date")
 _MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "NULL", "null", "None", "-")  # From R, pandas and people.
-_HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
 _FILE_ENDINGS = (".csv", ".tsv", ".txt", ".parquet", ".xlsx")
 
 
@@ -55,7 +54,7 @@ class Table(Engine):
         path = Path(argument).expanduser()
         if argument and path.exists():
             return str(path.resolve())
-        if _HUB_ID.fullmatch(argument) and not argument.lower().endswith(_FILE_ENDINGS):
+        if is_hub_id(argument) and not argument.lower().endswith(_FILE_ENDINGS):
             return argument
         shown = "A URL" if "://" in argument else repr(argument)
         raise C2CError(f"{shown} is no file or Hub id; give table: a CSV or parquet file, or a dataset as user/name.")
@@ -122,14 +121,7 @@ def _date_fault(row: Row) -> str | None:
 
 
 def _read_dataset(source: str) -> list[Row]:
-    import datasets
-    from datasets.exceptions import DatasetsError
-
-    try:
-        splits = datasets.load_dataset(source)
-    except (DatasetsError, OSError, ValueError, RuntimeError) as error:
-        cause = str(error).partition("\n")[0]
-        raise C2CError(f"Cannot load the dataset {source} ({cause}); check its name and the network.") from None
+    splits = load_splits(source)
     if "train" not in splits:
         raise C2CError(f"The dataset {source} has no train split; give table: one of its files instead.")
     return rows_of_arrow(splits["train"].with_format("arrow")[:], source, _REQUIRED, _ALIASES)
