@@ -43,7 +43,8 @@ def time_sweep(cache):
     with tempfile.TemporaryDirectory() as out:
         command = ["run", str(RECIPES / f"{TIMED}.yaml"), "--out", out, "--cache", str(cache)]
         started = time.perf_counter()
-        process = subprocess.Popen([sys.executable, "-c", "from c2c_hf.cli import main; main()", *command])
+        c2c = [sys.executable, "-c", "from c2c_hf.cli import main; main()"]
+        process = subprocess.Popen([*c2c, *command], stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
     if status:

@@ -43,7 +43,7 @@ def run(
         return _say_runs([run.shown for run in loaded.runs], as_json)
 
     from c2c_hf import publish
-    from c2c_hf.experiments.markdown import main_table
+    from c2c_hf.experiments.markdown import main_table, main_warnings
     from c2c_hf.experiments.runner import run_recipe
 
     if push:
@@ -51,7 +51,7 @@ def run(
     out = out or Path("results", loaded.name)
     with console.progress_bars() as progress:
         results = run_recipe(loaded, out, cache=cache, progress=progress)
-    console.warn(results["warnings"])
+    console.warn(main_warnings(results))
     if as_json:
         console.say_json(results)
     else:

@@ -122,5 +122,5 @@ def _counts(training: TrainingSet, reasons: Sequence[str]) -> dict[str, Any]:
         "test_duplicates": by_reason[TEST_DUPLICATE],
         "by_engine": by_engine,
         "by_reason": by_reason,
-        "dropped_share": {kind: dropped[kind] / count for kind, count in sorted(kinds.items())},
+        "dropped_share": {kind: dropped[kind] / count for kind, count in sorted(kinds.items()) if len(kinds) > 1},
     }

@@ -17,6 +17,7 @@ _CONTINUAL = {
     "forgetting": "Forgetting",
     "backward_transfer": "Backward transfer",
 }
+_WARNINGS_A_ROW = 3
 _SINGLE = {"accuracy": "Accuracy", "top5_accuracy": "Top-5", "mean_class_accuracy": "Mean over classes"}
 
 
@@ -26,8 +27,7 @@ def markdown(results: dict[str, Any], quoted: Sequence[Quoted], plots: Sequence[
     if any(row["paper"] is not None for row in results["summary"]):
         parts.append('"Paper" is the published figure for that method, on the paper\'s own pictures and backbone.')
     parts += [f"![{name}]({name})" for name in plots]
-    warnings = dict.fromkeys([*results["warnings"], *(line for run in results["runs"] for line in run["warnings"])])
-    if warnings:
+    if warnings := main_warnings(results):
         parts += ["## Warnings", "\n".join(f"- {as_text(line)}" for line in warnings)]
     parts += ["## Pictures", "For each row's first seed, after the last step.", *map(_table, _picture_tables(results))]
     seconds = [[stage, f"{value:.1f}"] for stage, value in results["seconds"].items()]
@@ -63,6 +63,17 @@ def main_table(results: dict[str, Any]) -> Table:
     return header, cells
 
 
+def main_warnings(results: dict[str, Any]) -> list[str]:
+    """A cleaner may warn about every class, so only each row's first few are shown."""
+    lines = list(results["warnings"])
+    for number, row in enumerate(results["summary"], 1):
+        own = results["runs"][row["runs"][0]]["warnings"]
+        lines += own[:_WARNINGS_A_ROW]
+        if len(own) > _WARNINGS_A_ROW:
+            lines.append(f"Row {number} has {len(own) - _WARNINGS_A_ROW} more warnings in results.json.")
+    return list(dict.fromkeys(lines))
+
+
 def _picture_tables(results: dict[str, Any]) -> list[Table]:
     rows = results["summary"]
     counts = [results["runs"][row["runs"][0]]["pictures"] for row in rows]
@@ -74,7 +85,7 @@ def _picture_tables(results: dict[str, Any]) -> list[Table]:
             same.setdefault(line, []).append(str(number))
     tables = [(["Rows", "Source", "found", "kept", *reasons], [[", ".join(at), *line] for line, at in same.items()])]
     kinds = sorted({kind for count in counts for kind in count["dropped_share"]})
-    if len(kinds) > 1:
+    if kinds:
         shares = [[_percent(count["dropped_share"].get(kind)) for kind in kinds] for count in counts]
         lines = [[name, *line] for name, line in zip(row_names(rows), shares, strict=True)]
         tables.append((["Share dropped (%)", *kinds], lines))

@@ -14,7 +14,7 @@ from c2c_hf.experiments.summary import row_names
 from c2c_hf.experiments.workshop import Workshop
 from c2c_hf.train.evidence import plot_evidence
 
-_MOST_CURVES = 8
+_MOST_CURVES = 10  # As many as there are colours.
 
 
 def plot_accuracy(results: dict[str, Any], out: Path) -> Path:
