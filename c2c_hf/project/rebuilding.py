@@ -1,4 +1,4 @@
-"""Fills a new project from a stranger's links: download, compare with the published hashes, clean and train."""
+"""Fills a project from a stranger's links: download, compare with the published hashes, clean and train."""
 
 from collections import Counter, defaultdict
 from contextlib import closing
@@ -8,7 +8,7 @@ from c2c_hf.core.classlist import ClassSpec, check_classes
 from c2c_hf.core.errors import C2CError
 from c2c_hf.core.names import class_key
 from c2c_hf.core.progress import Progress
-from c2c_hf.core.wording import listed
+from c2c_hf.core.wording import counted, listed
 from c2c_hf.download import Link, Outcome
 from c2c_hf.embed import Backbone
 from c2c_hf.project.collect import Arrived, record_outcomes, while_embedding
@@ -18,7 +18,7 @@ from c2c_hf.project.record import report
 from c2c_hf.project.refit import commit
 from c2c_hf.project.settings import Settings, Several
 from c2c_hf.project.state import LABELLED, Category, Search, State
-from c2c_hf.project.upkeep import erase
+from c2c_hf.project.upkeep import erase, reconcile
 from c2c_hf.publish import SharedLinks, read_links
 from c2c_hf.report.summary import Report
 from c2c_hf.search.queries import parse_filters
@@ -40,13 +40,14 @@ def rebuild_into(
     keep_changed: bool,
     progress: Progress,
 ) -> Rebuilt:
-    _require_new(folder)
     shared = read_links(source)
-    state = _described(shared, Settings().changed(shared.settings).changed({"backbone": backbone}))
+    described = _described(shared, Settings().changed(shared.settings))
+    state = _resumed(folder, folder.load(), described, backbone)  # Bad input leaves no folder behind.
     backbones = [Backbone.open(name) for name in state.settings.backbone]
     links = list({row["url"]: Link(row["url"], row["thumbnail"]) for row in shared.rows}.values())
-    with folder.writing():
-        _require_new(folder)
+    with folder.writing() as held:
+        reconcile(folder, held)
+        state = _resumed(folder, held, described, backbone)
         with open_downloader(folder, backbones, allow_private_hosts) as downloader:
 
             def work(arrived: Arrived, progress: Progress) -> list[Outcome]:
@@ -63,7 +64,9 @@ def rebuild_into(
         dead, changed = _compare(state, shared, outcomes, keep_changed)
         erase(folder, {each.picture for each in outcomes if each.picture} - {row["hash"] for row in state.pictures})
         warnings = _warnings(shared, dead, changed, keep_changed)
-        if not backbone and "backbone" not in shared.settings:
+        if passing := sum(row["status"] == "passing" for row in state.pictures):
+            warnings.append(f"{counted(passing, 'link')} may answer later; run the same command again to retry.")
+        if not (backbone or held.classes) and "backbone" not in shared.settings:
             warnings.append("The dataset names no backbone on the Hub, so the default was used; see --backbone.")
         failures = _drop_empty(state)
         if len(state.classes) < 2:
@@ -72,9 +75,22 @@ def rebuild_into(
         return Rebuilt(**vars(report(folder, state, warnings, failures)), dead=dead, changed=changed)
 
 
-def _require_new(folder: Folder) -> None:
-    if folder.has_classes():
-        raise C2CError(f"{folder.root} already holds a project; give --project a new folder to rebuild into.")
+def _resumed(folder: Folder, held: State, described: State, backbone: Several | None) -> State:
+    """An earlier rebuild of these links is taken up again, with its settings and decisions. Any other is refused."""
+    if not held.classes:
+        return replace(described, settings=described.settings.changed({"backbone": backbone}))
+
+    def contents(state: State) -> set[tuple[int, str]]:
+        return {(each.id, each.name) for each in state.classes} | {(hit["class_id"], hit["url"]) for hit in state.hits}
+
+    was_learned = any(step["date"] for step in held.steps)
+    if was_learned or len(held.steps) != len(described.steps) or not contents(held) <= contents(described):
+        raise C2CError(
+            f"{folder.root} already holds a project with other classes, links or steps; "
+            "give --project a new folder to rebuild into."
+        )
+    settings = held.settings.changed({"backbone": backbone})
+    return replace(held, settings=settings, classes=described.classes, hits=described.hits)
 
 
 def _described(shared: SharedLinks, settings: Settings) -> State:

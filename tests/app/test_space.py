@@ -25,7 +25,8 @@ REPO = "user/colours"
 def pushed(tmp_path_factory, small_backbone):
     with loopback_hub() as hub, colour_web() as web:
         project = Project(tmp_path_factory.mktemp("pushed"))
-        project.learn(["red", "green"], engine=web.engine, backbone=small_backbone, allow_private_hosts=True)
+        options = {"suffix": "paint", "engine": web.engine, "backbone": small_backbone}
+        project.learn(["red", "green"], **options, allow_private_hosts=True)
         project.push_to_hub(REPO)
         hub.web = web
         yield hub
@@ -89,6 +90,7 @@ def test_the_pushed_classes_are_fetched_once_and_reviewed_apart(space, pushed, m
         requests.append(len(pushed.web.requests))
     assert requests[0] == requests[1]
     first, second = space.of("a"), space.of("b")
+    assert first.project.settings.suffix == ["paint"]
     first.decide("red", next(row["hash"] for row in first.project.rows() if row["label"] == "red"), "drop")
     assert not any(row["decision"] for row in second.project.rows())
     space.leave("a")

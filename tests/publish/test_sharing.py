@@ -4,18 +4,22 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+import datasets
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from datasets import load_dataset
+from huggingface_hub import constants
 from PIL import Image
 from typer.testing import CliRunner
 
 from c2c_hf.cli import app
 from c2c_hf.core.errors import C2CError
 from c2c_hf.project import Project
+from c2c_hf.search import Searcher
 from tests.publish.conftest import PICTURES, picture
 
 REPO = "ann/things"
@@ -148,7 +152,54 @@ def test_rebuild_reports_dead_links_and_changed_pictures(learn, web, backbone):
     result = json.loads(c2c(*command, "lenient", "--allow-private-hosts", "--keep-changed").stdout)
     assert result["classes"]["owl"]["kept"] == PICTURES
     with pytest.raises(C2CError, match="already holds a project"):
-        c2c(*command, "again")
+        c2c(*command, "c2c-project")
+
+
+def test_rebuilding_again_retries_only_what_failed_for_a_passing_reason(learn, web, backbone):
+    original = learn(["fox", "owl", "elk"])
+    original.export("links")
+    outage = ["/fox/0", *(f"/owl/{number}" for number in range(PICTURES))]
+    web.changes.update(dict.fromkeys(outage, 500) | {"/elk/0": 404, "/elk/1": picture("advert", 0)})
+    again = Project("again")
+    first = again.rebuild("links", backbone=backbone, allow_private_hosts=True)
+    assert again.classes == ["fox", "elk"]
+    assert any(f"{len(outage)} links may answer later" in warning for warning in first.warnings)
+    again.decide("fox", f"{web.url}/fox/1", "drop")
+
+    for path in outage:
+        del web.changes[path]
+    asked = len(web.requests)
+    second = again.rebuild("links", allow_private_hosts=True)
+    # A changed picture is not kept, so it is looked at again too.
+    assert {request.path for request in web.requests[asked:]} == {*outage, "/elk/1", "/robots.txt"}
+    assert (list(second.dead), second.changed) == ([f"{web.url}/elk/0"], [f"{web.url}/elk/1"])
+    assert kept(again) == [row for row in kept(original) if not row[2].endswith(("/fox/1", "/elk/0", "/elk/1"))]
+    assert sorted(again.model.labels) == ["elk", "fox", "owl"]
+
+    again.rename("fox", "vixen")
+    with pytest.raises(C2CError, match="already holds a project"):
+        again.rebuild("links", allow_private_hosts=True)
+
+
+@pytest.mark.parametrize("use", ["push", "rebuild", "table"])
+def test_the_python_api_sends_no_telemetry(use, learn, hub, backbone, monkeypatch):
+    project = learn()
+    project.push_to_hub(REPO, space=False)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", True)
+    monkeypatch.setattr(datasets.config, "S3_DATASETS_BUCKET_PREFIX", f"{hub.url}/counter")
+    asked = len(hub.requests)
+    with suppress(C2CError):  # The links are on loopback.
+        {
+            "push": lambda: project.push_to_hub(REPO, space=False),
+            "rebuild": lambda: Project("again").rebuild(REPO, backbone=backbone),
+            "table": lambda: Searcher([f"table:{REPO}"], None).close(),
+        }[use]()
+    assert hub.requests[asked:]
+    for request in hub.requests[asked:]:
+        assert not request.path.startswith(("/counter", "/api/agent", "/api/telemetry"))
+        agent = request.headers["User-Agent"]
+        assert "torch/" not in agent or agent.startswith("datasets/")  # That library always names its own versions.
 
 
 def test_a_strangers_rows_are_neither_local_nor_trusted(web, backbone, tmp_path):
