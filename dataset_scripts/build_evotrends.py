@@ -15,6 +15,7 @@ from c2c_hf.core.errors import C2CError
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.progress import Progress
 from c2c_hf.core.tuning import Tuning
+from c2c_hf.core.wording import listed
 from c2c_hf.download import Downloader, known_outcomes
 from c2c_hf.embed import Backbone
 from c2c_hf.gather import Wanted, gather
@@ -64,9 +65,8 @@ def build(
 
     names, labels = np.unique([row["label"] for row in rows], return_inverse=True)
     nobody = np.zeros(len(rows), bool)
-    verdicts = CLEANERS[clean](
-        Examples(names.tolist(), [""] * len(names), labels, [features], nobody, nobody), Tuning()
-    )
+    examples = Examples(names.tolist(), [""] * len(names), labels, [features], nobody, nobody, pictures=pictures)
+    verdicts = CLEANERS[clean](examples, Tuning())
     splits = split_pictures(features.vectors, labels, verdicts.weights == 0, near_duplicate)
     rows = [row | {"split": split} for row, split in zip(rows, splits, strict=True)]
 
@@ -79,7 +79,7 @@ def build(
         console.say(f"Pushed {benchmark.push_benchmark(files, repository)}")
     tested = {row["label"] for row in rows if row["split"] == "test"}
     if untested := [each.spec.name for each in arrivals if each.spec.name not in tested]:
-        raise C2CError(f"No test picture for {', '.join(untested)}. Try other queries, or a higher --near-duplicate.")
+        raise C2CError(f"No test picture for {listed(untested, 40)}. Try other queries, or a higher --near-duplicate.")
 
 
 def harvest(
@@ -99,7 +99,7 @@ def harvest(
                 rows.setdefault((arrival.spec.name, outcome.picture), row)
     counts = Counter(label for label, _ in rows)
     short = [f"{name} ({counts[name]})" for name in (each.spec.name for each in arrivals) if counts[name] < per_class]
-    console.warn(searcher.warnings + ([f"Fewer pictures than asked for: {', '.join(short)}."] if short else []))
+    console.warn(searcher.warnings + ([f"Fewer pictures than asked for: {listed(short, 40, str)}."] if short else []))
     if len(counts) < 2:
         way_out = "add --allow-private-hosts" if failures["refused"] else "use an engine that gives web links"
         raise C2CError(f"Fewer than two classes have a picture with a link. Check the network, or {way_out}.")

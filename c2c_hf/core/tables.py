@@ -187,6 +187,11 @@ def parse_date(value: date | int | str, end: bool = False) -> date:
     raise C2CError(f"{text[:40]!r} is not a date that can be read only one way; write 2019, 2019-03 or 2019-03-31.")
 
 
+def lies_within(period: date | int | str, since: date | None, until: date | None) -> bool:
+    """Whether the whole of a year, month or day lies in a range, both of whose ends are inclusive."""
+    return (since or date.min) <= parse_date(period) and parse_date(period, end=True) <= (until or date.max)
+
+
 def _check_yaml(events: Any, path: Path | str) -> None:
     """PyYAML keeps the last of two equal keys in silence, and its C loader overflows the stack on deep nesting."""
     import yaml

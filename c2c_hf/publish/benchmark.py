@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from c2c_hf.clean.neighbours import EXACT_UP_TO
 from c2c_hf.publish.cards import dataset_metadata, render, source_facts
 from c2c_hf.publish.dataset import LINKS, MANIFEST, check_destination, manifest_file, parquet_file
 from c2c_hf.publish.files import Files
@@ -51,6 +52,7 @@ def benchmark_files(
     harvest = {
         **method,
         "backbone": hub_id(method["backbone"]) or "a local model",
+        "approximate": len(rows) > EXACT_UP_TO,
         "splits": Counter(row["split"] for row in rows),
         "counts": Counter((row["label"], row["split"]) for row in rows),
     }

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from c2c_hf.clean.neighbours import nearest
 from c2c_hf.core.gaussian import unit
 
 TEST_SHARE = 0.24  # The paper's 11,317 of 47,553.
@@ -9,7 +10,7 @@ TEST_SHARE = 0.24  # The paper's 11,317 of 47,553.
 NEAR_DUPLICATE = 0.9
 DUPLICATE, OUTLIER = "near-duplicate of a test picture", "removed from the test split by the cleaner"
 
-_BLOCK = 512
+_MOST_COPIES = 32  # A picture with this many may have more that were not seen, so it is never a test picture.
 
 
 def split_pictures(
@@ -31,6 +32,8 @@ def split_pictures(
                 break
             if fates[row] != "train" or (labels[neighbours[row]] != label).any():  # Found for two classes: no answer.
                 continue
+            if len(neighbours[row]) >= _MOST_COPIES:
+                continue
             leaving = [row] if unfit[row] else [row, *(each for each in neighbours[row] if fates[each] == "train")]
             if 2 * (train - len(leaving)) < len(rows):
                 continue
@@ -42,10 +45,9 @@ def split_pictures(
 
 
 def _neighbours(x: np.ndarray, cosine: float) -> list[np.ndarray]:
-    """Exact, since one missed pair is a leak."""
-    found = []
-    for start in range(0, len(x), _BLOCK):
-        for row, close in enumerate(x[start : start + _BLOCK] @ x.T >= cosine, start):
-            close[row] = False
-            found.append(np.flatnonzero(close))
-    return found
+    """A pair counts if the search finds it from either end, since a missed one is a leak."""
+    cosines, found = nearest(lambda rows: x[rows], len(x), _MOST_COPIES)
+    close = cosines >= cosine
+    pairs = np.column_stack([np.nonzero(close)[0], found[close]])
+    pairs = np.unique(np.vstack([pairs, pairs[:, ::-1]]), axis=0)
+    return np.split(pairs[:, 1], np.searchsorted(pairs[:, 0], np.arange(1, len(x))))

@@ -6,7 +6,7 @@ from datetime import date
 
 from c2c_hf.core.classlist import ClassSpec
 from c2c_hf.core.errors import C2CError
-from c2c_hf.core.tables import parse_date
+from c2c_hf.core.tables import lies_within, parse_date
 from c2c_hf.search.licences import allowed_licences
 from c2c_hf.search.records import Query
 
@@ -40,8 +40,7 @@ def parse_filters(since: When, until: When, licence: Licence) -> tuple[date | No
 
 
 def in_range(period: str, query: Query) -> bool:
-    """Whether the whole of a year, month or day lies in the query's date range."""
-    return (query.since or date.min) <= parse_date(period) and parse_date(period, end=True) <= (query.until or date.max)
+    return lies_within(period, query.since, query.until)
 
 
 def _text(subject: str, suffix: str) -> str:

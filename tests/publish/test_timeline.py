@@ -67,6 +67,14 @@ def test_no_test_picture_is_unfit_or_has_a_near_duplicate(pictures):
     assert set(labels[fates == "train"]) == set(labels)
 
 
+def test_a_picture_with_more_copies_than_are_looked_for_stays_in_training():
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(300, 64))
+    vectors[:50] = vectors[0] + 0.05 * vectors[:50]
+    fates = np.array(split_pictures(vectors, np.zeros(300, int), np.zeros(300, bool)))
+    assert set(fates[:50]) == {"train"} and "test" in fates
+
+
 def test_the_share_holds_after_cleaning_and_training_keeps_its_noise():
     random = np.random.default_rng(0)
     vectors = random.normal(size=(800, 64))[random.integers(800, size=1000)]
