@@ -19,6 +19,7 @@ from c2c_hf.core.files import atomic
 MAX_PIXELS = 120_000_000
 _SUFFIX = re.compile(r"\.(a?png|avifs?|bmp|gif|hei[cf]|ico|jfif|jp2|jpe?g|jpe|mpo|p[bgp]m|tiff?|webp)", re.IGNORECASE)
 _METADATA = ("exif", "xmp", "icc_profile", "photoshop", "comment")
+_PROJECT_OUTPUTS = ("store", "model", "contact-sheet.jpg")  # A project may lie among the user's pictures.
 _LARGE = 16_000_000
 _one_large_at_a_time = threading.Lock()
 
@@ -59,8 +60,9 @@ def picture_files(folder: Path) -> list[Path]:
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
-        paths = (Path(parent, name) for name in names if not name.startswith("."))
+        skipped = _PROJECT_OUTPUTS if "project.json" in names and "store" in folders else ()
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in ("__MACOSX", *skipped))
+        paths = (Path(parent, name) for name in names if not name.startswith(".") and name not in skipped)
         found += (path for path in paths if path.is_file() and _is_picture(path))
     return sorted(found)
 

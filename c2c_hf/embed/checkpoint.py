@@ -1,6 +1,5 @@
 """A pretrained model as its authors published it: in a folder, or in the Hub's cache."""
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from c2c_hf.core.errors import C2CError
+from c2c_hf.core.hub import is_hub_id, stop_telemetry
 from c2c_hf.embed.storage import Tensors, key_of, load_settings, load_tensors, reading, stamp
 
-_HUB_ID = re.compile(r"(\w[\w.-]*(?:/\w[\w.-]*)?)(?:@([\w./-]+))?", re.ASCII)
 _INDEX = "model.safetensors.index.json"
 _FILES = ("*config.json", "tokenizer.json", "tokenizer.model", "backbone.*", _INDEX, "model*.safetensors")
 
@@ -23,19 +22,19 @@ def locate(name: str | Path, patterns: Sequence[str], is_complete: Callable[[Pat
     folder = Path(name).expanduser()
     if folder.is_dir() and str(name):
         return folder.resolve()
-    match = _HUB_ID.fullmatch(name) if isinstance(name, str) else None
-    if not match:
+    repo, _, revision = str(name).partition("@")
+    if not (isinstance(name, str) and is_hub_id(repo, bare=True)):
         raise C2CError(f"{str(name)!r} is neither a folder nor a Hub id such as facebook/dinov2-small.")
 
     from huggingface_hub import snapshot_download, try_to_load_from_cache
     from huggingface_hub.errors import HTTPError
 
-    repo, revision = match.groups()
+    stop_telemetry()
     try:
-        cached = try_to_load_from_cache(repo, "config.json", revision=revision)
+        cached = try_to_load_from_cache(repo, "config.json", revision=revision or None)
         if isinstance(cached, str) and is_complete and is_complete(Path(cached).parent):
             return Path(cached).parent
-        return Path(snapshot_download(repo, revision=revision, allow_patterns=list(patterns)))
+        return Path(snapshot_download(repo, revision=revision or None, allow_patterns=list(patterns)))
     except (OSError, ValueError, HTTPError) as error:
         raise C2CError(
             f"{name} is not a folder, and the Hub did not give it ({type(error).__name__}). "

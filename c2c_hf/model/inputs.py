@@ -20,7 +20,8 @@ def expand(images: Input | Iterable[Input]) -> Iterator[tuple[str, Input]]:
         [images] if isinstance(images, str | bytes) or not isinstance(images, Iterable) else images
     ):
         if isinstance(image, str | os.PathLike):
-            inside = picture_files(Path(image)) if os.path.isdir(image) else []  # noqa: PTH112  # False for a long URL.
+            folder = _at_home(image)
+            inside = picture_files(Path(folder)) if os.path.isdir(folder) else []  # noqa: PTH112  # A URL may be long.
             yield from ((os.fspath(path), path) for path in inside or (image,))
         else:
             yield getattr(image, "filename", "") or f"image {index}", image
@@ -37,9 +38,14 @@ def to_picture(image: Input, *, allow_private_hosts: bool) -> Picture:
         return Picture.of(fetch_bytes(image, allow_private_hosts))
     if not isinstance(image, str | bytes | os.PathLike):
         raise C2CError(f"Give a path, a URL, bytes or a PIL image, not {type(image).__name__}.")
-    if not isinstance(image, bytes) and image and os.path.isdir(image):  # noqa: PTH112
+    source = image if isinstance(image, bytes) else _at_home(image)
+    if isinstance(source, str) and os.path.isdir(source):  # noqa: PTH112
         raise UnreadablePicture("the folder has no pictures")
-    return Picture.of(image)
+    return Picture.of(source)
+
+
+def _at_home(path: str | os.PathLike[str]) -> str:
+    return os.path.expanduser(path)  # noqa: PTH111  # pathlib's raises on a file called ~photo.jpg.
 
 
 def _encoded(image: Image.Image) -> bytes:

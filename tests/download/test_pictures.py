@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
 from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture, picture_files, shrink
+from c2c_hf.project.folder import Folder
+from c2c_hf.project.state import State
 from tests.download.support import picture
 
 SAMPLES = Path(__file__).parents[3] / "shared" / "data" / "formats"
@@ -116,6 +118,17 @@ def test_an_unreadable_file_is_named(tmp_path):
     (tmp_path / "text.jpg").write_text("hello")
     with pytest.raises(UnreadablePicture, match=r"text\.jpg: not a picture"):
         Picture.of(tmp_path / "text.jpg").open()
+
+
+def test_picture_files_skips_a_projects_own_files(tmp_path):
+    project = Folder(tmp_path / "project")
+    project.save(State())
+    project.pictures.add(picture())
+    wanted = [tmp_path / "project" / "cat" / "a.jpg", tmp_path / "store" / "a.jpg"]
+    for path in (*wanted, project.sheet, project.model / "a.jpg"):
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(picture())
+    assert picture_files(tmp_path) == wanted
 
 
 def test_picture_files_goes_by_name_or_content_and_skips_clutter(tmp_path):

@@ -35,6 +35,16 @@ def test_every_kind_of_input_gets_a_row_in_order(classifier, pictures, tmp_path,
     assert [answer["score"] for answer in rows[0]["top"]] == pytest.approx(sorted(scores)[:0:-1], abs=1e-5)
 
 
+def test_a_path_may_start_at_home(classifier, pictures, tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    (tmp_path / "holiday").mkdir()
+    for name in ("holiday/a.png", "~photo.png"):
+        (tmp_path / name).write_bytes(pictures[0].source)
+    rows = classifier.predict(["~/holiday", "~/holiday/a.png", "~photo.png"])
+    assert [row["label"] in LABELS for row in rows] == [True] * 3
+
+
 @pytest.mark.parametrize(("mode", "format"), [("RGBA", "PNG"), ("P", "GIF"), ("CMYK", "JPEG"), ("RGB", "JPEG")])
 def test_an_open_image_is_read_as_its_file_would_be(mode, format, classifier, pictures):
     exif = Image.Exif()

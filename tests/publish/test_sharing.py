@@ -18,6 +18,7 @@ from typer.testing import CliRunner
 
 from c2c_hf.cli import app
 from c2c_hf.core.errors import C2CError
+from c2c_hf.embed import Backbone
 from c2c_hf.project import Project
 from c2c_hf.search import Searcher
 from tests.publish.conftest import PICTURES, picture
@@ -181,8 +182,9 @@ def test_rebuilding_again_retries_only_what_failed_for_a_passing_reason(learn, w
         again.rebuild("links", allow_private_hosts=True)
 
 
-@pytest.mark.parametrize("use", ["push", "rebuild", "table"])
+@pytest.mark.parametrize("use", ["push", "rebuild", "table", "backbone"])
 def test_the_python_api_sends_no_telemetry(use, learn, hub, backbone, monkeypatch):
+    hub.add("model", "org/tiny", backbone)
     project = learn()
     project.push_to_hub(REPO, space=False)
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
@@ -194,6 +196,7 @@ def test_the_python_api_sends_no_telemetry(use, learn, hub, backbone, monkeypatc
             "push": lambda: project.push_to_hub(REPO, space=False),
             "rebuild": lambda: Project("again").rebuild(REPO, backbone=backbone),
             "table": lambda: Searcher([f"table:{REPO}"], None).close(),
+            "backbone": lambda: Backbone.open("org/tiny"),
         }[use]()
     assert hub.requests[asked:]
     for request in hub.requests[asked:]:

@@ -1,19 +1,17 @@
 """Pictures on disk: PATH/CLASS, PATH/DOMAIN/CLASS or PATH/DATE/CLASS."""
 
-import re
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from c2c_hf.core.errors import C2CError
-from c2c_hf.core.names import class_key
+from c2c_hf.core.names import class_key, folder_keys
 from c2c_hf.core.pictures import picture_files
 from c2c_hf.core.tables import parse_date
 from c2c_hf.search.engines.base import Engine
 from c2c_hf.search.queries import in_range
 from c2c_hf.search.records import Hit, Page, Query
 
-_NOT_IN_FILE_NAMES = re.compile(r'[/\\:*?"<>|]')
 _HINTS_FROM = 20  # Sub-folders to look into for a class that is missing.
 
 
@@ -62,8 +60,8 @@ class Folder(Engine):
     def _of_class(self, parent: Path, query: Query) -> list[Path]:
         # Names are looked up in a listing and never joined to a path, so "../x" cannot leave the folder.
         children = self._children(parent)
-        names = (query.label, *(_NOT_IN_FILE_NAMES.sub(gap, query.label) for gap in (" ", "")), query.subject)
-        return next((children[key] for key in map(class_key, names) if key in children), [])
+        keys = (*folder_keys(query.label), class_key(query.subject))
+        return next((children[key] for key in keys if key in children), [])
 
     def _children(self, parent: Path) -> dict[str, list[Path]]:
         if parent not in self._listings:
