@@ -24,6 +24,7 @@ _COVERED = 0.4  # Of the classes.
 _COMMONEST = 0.7  # Of the pictures.
 _ROUNDS = 4
 _ANCHOR = 3  # A class's web pictures together count as this many of the user's.
+_NAMES_SPARE = 0.8  # The share of the refinement that a head with known names does without.
 _EVENING = 3.0  # How far, in logits, a shift as large as a class's own spread is expected to bias a class.
 
 
@@ -81,8 +82,7 @@ def _reweighed(rows: Rows, weights: np.ndarray, target: np.ndarray) -> np.ndarra
 
 def _refinement(web: Gaussians, x: np.ndarray, logits: np.ndarray, named: float) -> tuple[np.ndarray, np.ndarray]:
     """The weight and bias to add to a head that gives `logits` for `x`."""
-    width, z = x.shape[1], (x - web.centre) @ web.whitener
-    credit = named * gda_weight(width, named=True) + (1 - named) * gda_weight(width, named=False)
+    z, credit = (x - web.centre) @ web.whitener, gda_weight(x.shape[1]) * (1 - _NAMES_SPARE * named)
     shift = (x - web.centre - softmax(logits) @ web.offsets).mean(axis=0)
     freedom = _EVENING * (1 - named) * min(float(shift @ shift), 1.0)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from c2c_hf.core.rows import Rows
 
-_SHRINKAGE = (0.5, 0.8)  # Of the covariance toward a scaled identity: least with many pictures, most with few.
+_SHRINKAGE = (0.6, 0.8)  # Of the covariance toward a scaled identity: least with many pictures, most with few.
 _IGNORED = 100  # How much a direction to ignore is inflated in the covariance.
 
 

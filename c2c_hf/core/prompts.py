@@ -10,7 +10,9 @@ from c2c_hf.core.gaussian import unit
 from c2c_hf.core.names import class_key
 from c2c_hf.core.rows import Rows, aligned_vectors
 
-_KNOWN = 1.5  # In logits. Made-up words gain less than this, and nearly every real name more.
+# In logits. Made-up words reach neither, and nearly every real name one.
+_KNOWN = 1.5
+_TELLING = 2.5
 
 
 def prompt(name: str, suffix: str) -> str:
@@ -57,12 +59,17 @@ class Reader:
         return self.read(chosen) @ (self.named[label] - self.kind[label])
 
     def known(self, kept: np.ndarray) -> np.ndarray:
-        """For each class, whether its name describes most of its kept pictures. With none, the name is all there is."""
-        known = np.ones(self.rows.classes, bool)
+        """For each class, whether its name describes most of its kept pictures. With none, the name is all there is.
+
+        On poor pictures every name gains little, but a known one still gains more on its own than on the others.
+        """
+        known, sample = np.ones(self.rows.classes, bool), self.rows.sample(kept, 256, least=1)
         for label in range(self.rows.classes):
             members = self.rows.of_class(label)
             if len(some := members[kept[members]][:256]):
-                known[label] = np.median(self.gains(label, some)) > _KNOWN
+                gain, others = np.median(self.gains(label, some)), sample[self.rows.labels[sample] != label][:256]
+                if gain <= _KNOWN:
+                    known[label] = gain > 0 and len(others) and gain - np.median(self.gains(label, others)) > _TELLING
         return known
 
     def topics(self, known: np.ndarray) -> np.ndarray:

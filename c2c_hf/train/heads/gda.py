@@ -1,7 +1,7 @@
 """The default head: Gaussian discriminant analysis with a text prior. It is one affine layer.
 
-A class whose name the backbone knows starts from its zero-shot logit, any other from GDA. `correction` then changes
-that start only as far as the pictures demand. docs/cleaning.md has the reasons and the figures.
+GDA's logit is added to the zero-shot logit of each name that the backbone knows. `correction` then changes that
+start only as far as the pictures demand. docs/cleaning.md has the reasons and the figures.
 """
 
 import numpy as np
@@ -16,10 +16,8 @@ from c2c_hf.core.tuning import Tuning
 from c2c_hf.core.views import VIEWS
 from c2c_hf.train.heads.correction import correct
 
-# GDA's log-likelihoods grow with the width, as if every feature were independent. These are the numbers of features
-# that it is credited with, beside a known name and without one.
-_BESIDE_TEXT, _ALONE = 8, 40
-_MOST_BESIDE_TEXT, _MOST_ALONE = 4, 8  # In logits, between two usual classes.
+_CREDIT = 40  # GDA's log-likelihoods grow with the width, as if all features were independent. This many are.
+_BESIDE_TEXT = 4  # The most logits that GDA may put between two usual classes, where names have a say.
 _VIEWED = 16  # Pictures for each view: enough for a mean.
 _FOLDS, _HELD_OUT = 3, 150
 _NEVER = -1e3
@@ -52,8 +50,8 @@ def fit_gda(examples: Examples, weights: np.ndarray, tuning: Tuning, *, calibrat
     return Layers([(weight[rows.class_place], bias[rows.class_place])])
 
 
-def gda_weight(width: int, *, named: bool) -> float:
-    return min((_BESIDE_TEXT if named else _ALONE) / width, 1.0)
+def gda_weight(width: int) -> float:
+    return min(_CREDIT / width, 1.0)
 
 
 def text_prior(rows: Rows, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -79,18 +77,15 @@ def _quality_directions(rows: Rows, kept: np.ndarray) -> np.ndarray | None:
 
 
 def _start(gaussians: Gaussians, names: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    # The bias is the last column throughout.
-    gda, text = np.column_stack(gaussians.affine()), np.column_stack([names, names @ gaussians.centre])
-    alone, beside = gda_weight(names.shape[1], named=False), gda_weight(names.shape[1], named=True)
-    if known.any():  # Tight classes lie so far apart that even a small weight would overrule the names.
-        gap = max(float(np.median(squares(gaussians.means))), 1e-9)
-        beside, alone = min(beside, _MOST_BESIDE_TEXT / gap), min(alone, _MOST_ALONE / gap)
-    head = alone * gda
+    factor = gda_weight(names.shape[1])
+    if known.any():  # Unrelated classes lie so far apart that any fixed factor would overrule the names.
+        factor = min(factor, _BESIDE_TEXT / max(float(np.median(squares(gaussians.means))), 1e-9))
+    head = factor * np.column_stack(gaussians.affine())  # The bias is the last column.
     if known.any():
-        head[known] = text[known] + beside * gda[known]
-        # An unknown class is placed among the known ones that its pictures are taken for, and GDA says how it differs.
-        taken_for = softmax(gaussians.offsets[~known] @ head[known, :-1].T + head[known, -1])
-        head[~known] += taken_for @ (head[known] - alone * gda[known])
+        text = np.column_stack([names, names @ gaussians.centre])[known]
+        head[known] += text
+        # An unknown class borrows the names of the known ones that its pictures are taken for.
+        head[~known] += softmax(gaussians.offsets[~known] @ head[known, :-1].T + head[known, -1]) @ text
     head[~known & (gaussians.counts == 0), -1] = _NEVER
     head -= head[known | (gaussians.counts > 0)].sum(axis=0) / len(head)  # Small logits survive half precision.
     return head[:, :-1], head[:, -1]
