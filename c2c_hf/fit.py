@@ -51,6 +51,7 @@ class Fit:
 
 def check(tuning: Tuning) -> None:
     """Refuse unknown names before any long work."""
+    # The dicts, not HEAD_NAMES: a recipe may have added a head since import.
     for kind, name, known in (("head", tuning.head, [*HEADS]), ("cleaner", tuning.clean, [*CLEANERS, *SELECTORS])):
         if name not in known:
             raise C2CError(f"There is no {kind} {name!r}: choose from {', '.join(known)}.")
@@ -103,7 +104,7 @@ def fit(
         tuning,
         predictor,
         verdicts,
-        novelty=Novelty.fit(examples, weights, predictor) if novelty and trained.tuned is None else None,
+        novelty=Novelty.fit(examples, weights) if novelty and trained.tuned is None else None,
         warnings=[*verdicts.warnings, *trained.warnings],
         tuned=trained.tuned,
         look=trained.look,

@@ -64,7 +64,7 @@ def test_two_processes_give_what_one_gives(backbone):
     runs = [
         ["--head", "linear", "--clean", "update-drop"],
         ["--head", "linear", "--clean", "co-teaching"],
-        ["--head", "finetune", "--clean", "update-drop", "--accumulate", "2"],
+        ["--head", "finetune", "--clean", "update-drop", "--accumulate", "2", "--learning-rate", "0.0001"],
     ]
     both = [[*common, *run, "--out", f"two{index}"] for index, run in enumerate(runs)]
     Path("runs.json").write_text(json.dumps(both))
@@ -77,11 +77,12 @@ def test_two_processes_give_what_one_gives(backbone):
         assert two_rows["score"] == pytest.approx(one_rows["score"], abs=1e-3)
 
 
-@pytest.mark.parametrize("make", [tiny_resnet, tiny_siglip])
-def test_a_fine_tuned_model_loads_in_the_stock_pipeline(make):
+@pytest.mark.parametrize(("make", "rate"), [(tiny_resnet, "0.01"), (tiny_siglip, "0.0003")])
+def test_a_fine_tuned_model_loads_in_the_stock_pipeline(make, rate):
     from transformers import pipeline
 
     settings = ["--head", "finetune", "--clean", "update-drop", "--epochs", "10", "--batch-size", "6"]
+    settings += ["--learning-rate", rate, "--omega", "0.95"]  # At 0.5, three classes leave a margin within the noise.
     train.main([class_folders("web"), "--backbone", str(make("tiny")), "--out", "out", *settings, "--drop-rate", "0.1"])
     files = [str(next(Path(class_folders("test", 1, 5), name).iterdir())) for name in NAMES]
     theirs = [answers[0] for answers in pipeline("image-classification", model="out/model")([*map(Image.open, files)])]

@@ -20,7 +20,7 @@ from c2c_hf.train.heads import HEADS
 from tests.support.examples import accuracy, blobs, with_labelled, with_pictures
 from tests.train.networks import colour_network
 
-QUICK = partial(Tuning, clean="none", epochs=8, batch_size=4)
+QUICK = partial(Tuning, clean="none", epochs=8, batch_size=4, learning_rate=0.001)
 
 
 def examples_for(head, classes=3, seed=0):

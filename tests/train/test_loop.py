@@ -15,7 +15,7 @@ from c2c_hf.train.job import Runtime
 from tests.support.examples import accuracy, blobs, with_labelled, with_pictures, with_wrong_labels
 from tests.train.networks import colour_network
 
-QUICK = partial(Tuning, head="linear", clean="none", batch_size=16)
+QUICK = partial(Tuning, head="linear", clean="none", batch_size=16, learning_rate=0.001)
 
 
 def same_head(first, second, tolerance=0.0):
@@ -70,6 +70,22 @@ def test_the_seed_alone_decides_and_torchs_own_is_left_alone():
     first, other = (fit(blobs(), QUICK(head="mlp", epochs=2, seed=seed)) for seed in (0, 1))
     assert not same_head(first, other)
     assert torch.equal(state, torch.get_rng_state())
+
+
+@pytest.mark.parametrize(
+    ("batch_norm", "clean", "expected"),
+    [(True, "none", ("SGD", 0.1)), (True, "update-drop", ("SGD", 0.01)), (False, "none", ("AdamW", 1e-5))],
+)
+def test_fine_tuning_suits_its_optimiser_to_the_network(batch_norm, clean, expected):
+    def network(classes):
+        model, preprocess = colour_network(classes)
+        model.body.insert(1, torch.nn.BatchNorm2d(16) if batch_norm else torch.nn.Identity())
+        return model, preprocess
+
+    seen = []
+    with register_optimizer_step_post_hook(lambda it, *_: seen.append((type(it).__name__, it.param_groups[0]["lr"]))):
+        fit(with_pictures(blobs()), Tuning("finetune", clean, budget=2), network=network)
+    assert seen == [expected, (expected[0], expected[1] / 2)]
 
 
 def test_accumulating_changes_nothing():

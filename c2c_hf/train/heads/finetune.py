@@ -1,5 +1,6 @@
 """Fine-tuning the whole backbone, as in "From Categories to Classifiers"."""
 
+from dataclasses import replace
 from functools import partial
 
 from c2c_hf.core.errors import C2CError
@@ -26,16 +27,17 @@ def plan_finetune(job: Job) -> Plan:
         head = networks.as_layers(networks.linears(trained)[-1:])
         return Trained(head, trained.model, partial(pixels.look, trained, preprocess))
 
-    # The paper's rate is for a ResNet. It wrecks a transformer, which has no batch norm to absorb it.
-    like_the_paper = any(isinstance(module, torch.nn.BatchNorm2d) for module in model.modules())
-    return Plan(
+    papers = Plan(
         build,
         lambda examples: pixels.Pixels(examples.pictures or (), preprocess),
         export,
-        lambda parameters, rate: torch.optim.SGD(parameters, rate, momentum=0.9),
+        partial(torch.optim.SGD, momentum=0.9),
         LinearDecay(),
-        learning_rate=0.1 if like_the_paper else 0.003,
+        learning_rate=0.01 if job.normalise else 0.1,  # The cosine classifier's scale magnifies the gradient.
         batch_size=128,
         epochs=250 if job.examples.labelled.all() else 50,
-        max_gradient_norm=None if like_the_paper else 1.0,
     )
+    if any(isinstance(module, torch.nn.BatchNorm2d) for module in model.modules()):
+        return papers
+    # The paper's settings are for a ResNet. They wreck a transformer, which has no batch norm to absorb them.
+    return replace(papers, optimiser=torch.optim.AdamW, learning_rate=1e-5, max_gradient_norm=1.0)
