@@ -90,10 +90,6 @@ def say_report(report: "Report", as_json: bool) -> None:
         raise C2CError(" ".join(report.failures))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
-
-
 def key_values(texts: Iterable[str], option: str) -> dict[str, Any]:
     """KEY=VALUE, where the value is YAML."""
     import yaml
@@ -104,7 +100,8 @@ def key_values(texts: Iterable[str], option: str) -> dict[str, Any]:
         try:
             if not equals:
                 raise ValueError
-            values[key.strip().replace("-", "_")] = yaml.safe_load(value)
+            exponent = re.fullmatch(r"[\d.]+e-?\d+", value.strip(), re.IGNORECASE)  # YAML takes 1e-3 for text.
+            values[key.strip().replace("-", "_")] = float(value) if exponent else yaml.safe_load(value)
         except (yaml.YAMLError, ValueError):
             raise C2CError(f"Cannot read {option} {text}; write KEY=VALUE, such as epochs=20.") from None
     return values
@@ -112,6 +109,17 @@ def key_values(texts: Iterable[str], option: str) -> dict[str, Any]:
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
+    """For a long job, which Ctrl-C may end."""
+    try:
+        with _shown_progress() as progress:
+            yield progress
+    except KeyboardInterrupt:
+        note("Stopped. Run the same command again to carry on.")
+        raise
+
+
+@contextmanager
+def _shown_progress() -> Iterator[Progress]:
     """A bar for each stage on a terminal; elsewhere, a line now and then."""
     lock = threading.Lock()
     if not sys.stderr.isatty():

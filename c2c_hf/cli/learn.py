@@ -8,6 +8,7 @@ import typer
 from c2c_hf.cli import console
 from c2c_hf.cli.console import DEFAULT_PROJECT, JsonOption, PrivateHostsOption, ProjectOption
 from c2c_hf.core.errors import C2CError
+from c2c_hf.core.wording import counted
 
 BackboneOption = Annotated[
     list[str] | None, typer.Option(metavar="ID", help="A Hub id or folder; repeat to combine. Default: SigLIP 2 base.")
@@ -56,6 +57,9 @@ def learn(
     """Search, download, clean and train. Run it again to add classes."""
     from c2c_hf.core.classlist import ClassSpec
 
+    for name in names or ():
+        if name.lower().endswith((".txt", ".csv", ".tsv", ".yaml", ".yml")) and Path(name).is_file():
+            raise C2CError(f"{name} is a file; to learn the names in it, write --classes {name}.")
     specs = [ClassSpec(name) for name in names or ()]
     for text in query or ():
         name, _, words = text.rpartition("=")
@@ -64,7 +68,7 @@ def learn(
         specs.append(ClassSpec(name, queries=(words,)))
     with console.opened(project) as opened:
         if specs or classes or opened.classes:
-            console.note(f"Adding to {opened.path}, which has {console.counted(len(opened.classes), 'class')}.")
+            console.note(f"Adding to {opened.path}, which has {counted(len(opened.classes), 'class')}.")
         report = opened.learn(
             specs,
             classes=classes,

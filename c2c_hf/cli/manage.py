@@ -8,6 +8,7 @@ import typer
 from c2c_hf.cli import console
 from c2c_hf.cli.console import DEFAULT_PROJECT, JsonOption, PrivateHostsOption, ProjectOption
 from c2c_hf.core.errors import C2CError
+from c2c_hf.core.wording import counted
 
 
 def classes(project: ProjectOption = DEFAULT_PROJECT, json: JsonOption = False) -> None:
@@ -83,11 +84,11 @@ def refresh(
     if json:
         console.say_json(result)
     else:
-        console.say(f"Checked {console.counted(result['checked'], 'link')}: {result['withdrawn']:,} withdrawn.")
+        console.say(f"Checked {counted(result['checked'], 'link')}: {result['withdrawn']:,} withdrawn.")
         if result["withdrawn"]:
             console.say("They have left the project and its model. Export or push again to update what you shared.")
     if result["unchecked"]:
-        raise C2CError(f"{console.counted(result['unchecked'], 'link')} could not be checked, and stayed.")
+        raise C2CError(f"{counted(result['unchecked'], 'link')} could not be checked, and stayed.")
 
 
 def engines(
@@ -122,7 +123,7 @@ def engines(
                 for s in statuses
             ),
         )
-        console.say("\n" + "\n".join(f"{each.name}: {each.note}" for each in statuses if each.note))
+        console.say("\n" + "\n".join(each.note for each in statuses if each.note))
 
 
 def _yes(flag: bool) -> str:

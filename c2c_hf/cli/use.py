@@ -7,6 +7,7 @@ import typer
 from c2c_hf.cli import console
 from c2c_hf.cli.console import DEFAULT_PROJECT, JsonOption, PrivateHostsOption, ProjectOption
 from c2c_hf.core.errors import C2CError
+from c2c_hf.core.wording import counted
 
 
 def predict(
@@ -55,7 +56,7 @@ def _lines(row: dict, top: int) -> list[tuple[str, str, str]]:
 
 def evaluate(
     test: Annotated[str, typer.Argument(help="A folder of class folders, a parquet file or a Hub dataset.")],
-    split: Annotated[str | None, typer.Option(metavar="NAME", help="Of a dataset. Default: test.")] = None,
+    split: Annotated[str | None, typer.Option(metavar="NAME", help="Of a dataset or folder. Default: test.")] = None,
     label_column: Annotated[str | None, typer.Option(metavar="NAME", help="Of a table. Default: label.")] = None,
     project: ProjectOption = DEFAULT_PROJECT,
     json: JsonOption = False,
@@ -71,11 +72,11 @@ def evaluate(
             ["class", "accuracy"], ((name, f"{share:.1%}") for name, share in result["per_class"].items())
         )
         console.say(
-            f"\nAccuracy {result['accuracy']:.1%} on {console.counted(result['pictures'], 'picture')} "
+            f"\nAccuracy {result['accuracy']:.1%} on {counted(result['pictures'], 'picture')} "
             f"(mean over classes {result['mean_class_accuracy']:.1%})"
         )
     if result["unreadable"]:
-        raise C2CError(f"{console.counted(len(result['unreadable']), 'picture')} could not be read and did not count.")
+        raise C2CError(f"{counted(len(result['unreadable']), 'picture')} could not be read and did not count.")
 
 
 def app(

@@ -1,31 +1,34 @@
 """Pictures that come with labels: a folder of class folders, a table, or a dataset by folder or Hub id."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from c2c_hf.core.class_folders import classes_by_folder, read_class_folders
 from c2c_hf.core.errors import C2CError
+from c2c_hf.core.hub import is_hub_id, load_splits
 from c2c_hf.core.names import class_key
 from c2c_hf.core.pictures import Picture, UnreadablePicture, picture_files
-from c2c_hf.core.tables import read_table
+from c2c_hf.core.tables import described_features, read_parquet, read_table
 
 Download = Callable[[Sequence[str]], Mapping[str, Picture]]  # Links -> the pictures of those that are alive.
 Columns = dict[str, list[Any]]
 
-_LABEL_COLUMNS = ("label", "fine_label", "labels", "class", "name")
-_PICTURE_COLUMNS = ("image", "img", "picture", "path", "file", "file_name", "url")
+_LABEL_COLUMNS = ("label", "fine_label", "labels", "class", "class_name", "category", "name")
+_PICTURE_COLUMNS = ("image", "img", "picture", "path", "file", "file_name", "filename", "url")
+_NOT_TABLES = (".zip", ".tar", ".tgz", ".gz", ".7z", ".rar", ".jpg", ".jpeg", ".png", ".heic", ".webp")
 _LINK = re.compile(r"https?://", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class LabelledPictures:
     pictures: list[Picture]
-    names: list[str]  # For each picture, its class as the source spells it.
+    names: list[str]  # For each picture, its class as `classes` or else the source spells it.
     columns: Columns = field(default_factory=dict)  # A table's other columns, such as domain or date.
     unreadable: list[str] = field(default_factory=list)  # Files, rows and links that were left out, and why.
+    warnings: list[str] = field(default_factory=list)  # On pictures and folders that stand out of place.
 
 
 def read_labelled(
@@ -35,11 +38,20 @@ def read_labelled(
     label_column: str | None = None,
     label_names: Sequence[str] | None = None,
     download: Download | None = None,
+    classes: Sequence[str] = (),
 ) -> LabelledPictures:
-    """`split` (default: test, validation or the only one) is for datasets. `label_names[n]` names the label n."""
+    """`split` defaults to test, validation or the only one. `label_names[n]` names the label n.
+
+    `classes` are those that the caller knows; they help to find the class folders.
+    """
     path = Path(source).expanduser()
+    if not str(source) or (path.is_file() and path.suffix.lower() in _NOT_TABLES):
+        raise C2CError(f"'{source}' is no folder or table; give a folder of class folders, unpacking any archive.")
+    warnings: list[str] = []
     if path.is_dir() and not _is_dataset_folder(path):
-        labels, cells = _class_folders(path)
+        files, warnings = read_class_folders(path, split, classes)
+        labels: list[Any] = [name for name, _ in files]
+        cells: list[Any] = [file for _, file in files]
         columns: Columns = {}
         roots = [path]
     else:
@@ -53,13 +65,17 @@ def read_labelled(
                 known = dict(enumerate(feature["names"]))
                 columns[name] = [known.get(value) for value in columns[name]]
         labels = columns.pop(label_column)
-    names = _named(labels, label_names, source)
+    by_folder = classes_by_folder(classes)
+    names = [by_folder.get(class_key(name), name) for name in _named(labels, label_names, source)]
     found, unreadable = _pictures(cells, names, roots, download)
     if not found:
         first = f" (first: {unreadable[0]})" if unreadable else ""
-        raise C2CError(f"{source} has no readable labelled picture{first}. Put each class's pictures in a sub-folder.")
+        raise C2CError(
+            f"{source} has no readable labelled picture{first}. "
+            "Put each class's pictures in a sub-folder, or give a CSV file with the columns path and label."
+        )
     others = {name: [values[row] for row in found] for name, values in columns.items()}
-    return LabelledPictures(list(found.values()), [names[row] for row in found], others, unreadable)
+    return LabelledPictures(list(found.values()), [names[row] for row in found], others, unreadable, warnings)
 
 
 def sub_folders(folder: Path) -> list[Path]:
@@ -68,12 +84,7 @@ def sub_folders(folder: Path) -> list[Path]:
 
 
 def _is_dataset_folder(folder: Path) -> bool:
-    return not picture_files(folder) and any(folder.rglob("*.parquet"))
-
-
-def _class_folders(folder: Path) -> tuple[list[Any], list[Any]]:
-    files = [(sub.name, file) for sub in sub_folders(folder) for file in picture_files(sub)]
-    return [name for name, _ in files], [file for _, file in files]
+    return any(folder.rglob("*.parquet")) and not picture_files(folder)
 
 
 def _table(path: Path, label_columns: Sequence[str]) -> tuple[Columns, dict[str, Any], list[Path]]:
@@ -82,32 +93,20 @@ def _table(path: Path, label_columns: Sequence[str]) -> tuple[Columns, dict[str,
         label, *others = (class_key(name).replace(" ", "_") for name in label_columns)
         rows = read_table(path, [label], {label: others})
         return {name: [row.get(name) or None for row in rows] for name in (rows[0] if rows else ())}, {}, roots
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        with pq.ParquetFile(path) as file:
-            table = file.read()
-    except (pa.ArrowException, OSError) as error:
-        raise C2CError(f"{path} is not a readable parquet file: {error}") from error
-    described = json.loads((table.schema.metadata or {}).get(b"huggingface", b"{}"))
-    return table.to_pydict(), described.get("info", {}).get("features", {}), roots
+    table = read_parquet(path)
+    return table.to_pydict(), described_features(table), roots
 
 
 def _dataset(source: str | Path, split: str | None) -> tuple[Columns, dict[str, Any], list[Path]]:
     path = Path(source).expanduser()
-    if not path.exists() and (path.parent.is_dir() or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", str(source))):
+    if not path.exists() and (path.parent.is_dir() or not is_hub_id(str(source))):
         raise C2CError(
             f"{source} does not exist. Give a folder of class folders, a parquet file or a Hub id (user/name)."
         )
     import datasets
     from huggingface_hub.constants import HF_HUB_CACHE
 
-    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # Otherwise each load is reported to a counter.
-    try:
-        splits = datasets.load_dataset(str(path) if path.exists() else str(source))
-    except (OSError, ValueError, datasets.exceptions.DatasetsError) as error:
-        raise C2CError(f"{source} is no file or folder of pictures, and did not load as a dataset: {error}") from error
+    splits = load_splits(str(path) if path.exists() else str(source))
     usual = ("test", "validation", *(splits if len(splits) == 1 else ()))
     chosen = next((name for name in ((split,) if split else usual) if name in splits), None)
     if chosen is None:

@@ -135,7 +135,7 @@ class Project:
     def evaluate(self, test: Text, *, split: str | None = None, label_column: str | None = None) -> Row:
         """Accuracy on a folder of class folders, a parquet file or a Hub dataset."""
         model, name = self.model, source(test)
-        pictures = read_labelled(name, split=split, label_column=label_column)
+        pictures = read_labelled(name, split=split, label_column=label_column, classes=model.labels)
         return evaluation.evaluate(self.folder, self.folder.load(), model, pictures, name, self.progress)
 
     def rows(self) -> list[Row]:
@@ -207,14 +207,16 @@ class Project:
     def adapt(self, unlabelled: Text | None) -> Report:
         """Refine the model with unlabelled pictures like those it will see, also at later steps. None undoes it."""
         with self._changing() as state:
-            copies = []
+            before, copies = state.hashes(), []
             if unlabelled is not None:
                 files = [path for path in picture_files(Path(source(unlabelled))) if not self.folder.owns(path)]
                 copies = [copy_file(str(path), self.folder.pictures) for path in files]
                 if not any(copy.picture for copy in copies):
                     raise C2CError(f"{unlabelled} holds no readable picture; give a folder of your own pictures.")
             state.unlabelled = [{"hash": hash} for hash in sorted({copy.picture for copy in copies if copy.picture})]
-            return self._commit(state, [f"Skipped {copy.url}: {copy.reason}" for copy in copies if not copy.picture])
+            report = self._commit(state, [f"Skipped {copy.url}: {copy.reason}" for copy in copies if not copy.picture])
+            upkeep.erase(self.folder, before - state.hashes())
+            return report
 
     def export(self, folder: Text) -> "Exported":
         """Write the links-only dataset."""

@@ -4,16 +4,16 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from c2c_hf.core.errors import C2CError
 from c2c_hf.core.labelled import read_labelled
-from c2c_hf.core.names import class_key
 from c2c_hf.core.pictures import Picture, PictureStore
 from c2c_hf.core.progress import Progress
+from c2c_hf.core.wording import listed
 from c2c_hf.download import Outcome
 from c2c_hf.embed import Backbone
 from c2c_hf.gather import Found, Wanted
@@ -44,10 +44,15 @@ def still_wanted(state: State, tasks: Sequence[Task], folder: Folder) -> list[Wa
             task.queries(state.settings.licence),
             max(state.settings.per_class - have, 0),
             first_seen.keys(),
-            lambda hit: hit.url in urls or (hit.local and folder.owns(Path(hit.url))),
+            lambda hit: storable(hit.url) in urls or (hit.local and folder.owns(Path(hit.url))),
         )
 
     return [wanted(task) for task in tasks]
+
+
+def storable(path: str) -> str:
+    """Parquet holds only UTF-8, and a file unzipped from Windows may be named in something else."""
+    return path.encode("utf-8", "backslashreplace").decode()
 
 
 def record(state: State, found: Iterable[tuple[int, int, Found]]) -> None:
@@ -55,8 +60,9 @@ def record(state: State, found: Iterable[tuple[int, int, Found]]) -> None:
     hits = {(row["class_id"], row["url"], row["engine"] == LABELLED): row for row in state.hits}
     outcomes = []
     for class_id, step, (hit, outcome) in found:
-        hits[class_id, hit.url, hit.engine == LABELLED] = {"class_id": class_id, "step": step} | asdict(hit)
-        outcomes.append(outcome)
+        url = storable(hit.url)
+        hits[class_id, url, hit.engine == LABELLED] = asdict(hit) | {"class_id": class_id, "step": step, "url": url}
+        outcomes.append(replace(outcome, url=url))
     state.hits = list(hits.values())
     record_outcomes(state, outcomes)
 
@@ -81,34 +87,46 @@ def record_outcomes(state: State, outcomes: Iterable[Outcome]) -> None:
 def take_labelled(state: State, folder: Folder, store: PictureStore, *, just_named: bool) -> list[str]:
     """Make the project's labelled pictures those now in the user's folder. Returns warnings."""
     source = state.settings.labelled
-    if source and not just_named and not Path(source).exists():
-        return [f"{source} is gone; the project's copies of your labelled pictures were used."]
-    state.hits = [row for row in state.hits if row["engine"] != LABELLED]
     if not source:
+        state.hits = [row for row in state.hits if row["engine"] != LABELLED]
         record_outcomes(state, [])
         return []
-    labelled, known = read_labelled(source), state.by_key()
+    known = {category.name: category for category in state.classes}
+    try:
+        labelled = read_labelled(source, split="train", classes=list(known))
+    except C2CError:
+        if just_named:
+            raise
+        return [
+            f"{source} is gone or has no pictures; the project's copies of your labelled pictures were used. "
+            '--labelled "" forgets them.'
+        ]
+    urls = [
+        str(picture.source) if isinstance(picture.source, Path) else f"{source}#{rank}"
+        for rank, picture in enumerate(labelled.pictures, 1)
+    ]
+    # The folder of a renamed class still bears the old name.
+    by_id = {category.id: category for category in state.classes}
+    before = {row["url"]: by_id[row["class_id"]] for row in state.hits if row["engine"] == LABELLED}
+    if Path(source).is_dir():
+        named = zip(labelled.names, map(storable, urls), strict=True)
+        known = {name: before[url] for name, url in named if url in before} | known
     found, unknown = [], set()
-    for rank, (picture, name) in enumerate(zip(labelled.pictures, labelled.names, strict=True), 1):
-        path = picture.source if isinstance(picture.source, Path) else None
-        if path and folder.owns(path):
+    for rank, (picture, name, url) in enumerate(zip(labelled.pictures, labelled.names, urls, strict=True), 1):
+        if folder.owns(Path(url)):
             continue
-        if (category := known.get(class_key(name))) is None:
+        if (category := known.get(name)) is None:
             unknown.add(name)
             continue
-        url = str(path or f"{source}#{rank}")
         outcome = Outcome(url, "ok", picture=store.add(picture.source).hash)
         step = category.searches[0].step if category.searches else 1
         found.append((category.id, step, (Hit(url, LABELLED, rank, local=True), outcome)))
     if just_named and not found:
         raise C2CError(f"No folder in {source} bears the name of a class; it has {listed(sorted(unknown))}.")
+    state.hits = [row for row in state.hits if row["engine"] != LABELLED]
     record(state, found)
     unused = [f"Labelled pictures of {listed(sorted(unknown))} were not used; learn those classes to add them."]
-    return [f"Skipped {line}" for line in labelled.unreadable] + (unused if unknown else [])
-
-
-def listed(names: Sequence[str], most: int = 5) -> str:
-    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    return [*(f"Skipped {line}" for line in labelled.unreadable), *labelled.warnings, *(unused if unknown else [])]
 
 
 def while_embedding(

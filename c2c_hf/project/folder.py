@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import atomic, read_json, recover_folder, write_json
 from c2c_hf.core.pictures import PictureStore
+from c2c_hf.core.tables import parquet_bytes
 from c2c_hf.project.settings import Settings
 from c2c_hf.project.state import Category, Search, State
 
@@ -121,9 +122,7 @@ class Folder:
         return State(settings, classes, manifest["steps"], manifest["fit"], manifest["evaluation"], **tables)
 
     def _write_table(self, name: str, state: State) -> str:
-        sink = pa.BufferOutputStream()
-        pq.write_table(pa.Table.from_pylist(getattr(state, name), pa.schema(COLUMNS[name])), sink)
-        content = sink.getvalue().to_pybytes()
+        content = parquet_bytes(getattr(state, name), COLUMNS[name])
         path = self.tables / f"{name}-{hashlib.sha256(content).hexdigest()[:16]}.parquet"
         if not path.exists():
             with atomic(path) as temporary:

@@ -10,16 +10,17 @@ from c2c_hf.core.classlist import ClassSpec
 from c2c_hf.core.errors import C2CError
 from c2c_hf.core.progress import Progress
 from c2c_hf.core.prompts import prompt
+from c2c_hf.core.wording import listed
 from c2c_hf.download import Downloader
 from c2c_hf.embed import Backbone
 from c2c_hf.gather import Found, Wanted, gather
-from c2c_hf.project.collect import Arrived, listed, record, still_wanted, take_labelled, while_embedding
+from c2c_hf.project.collect import Arrived, record, still_wanted, take_labelled, while_embedding
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.plan import Task, close_step, plan
 from c2c_hf.project.record import report
 from c2c_hf.project.refit import commit
 from c2c_hf.project.state import State
-from c2c_hf.project.upkeep import reconcile
+from c2c_hf.project.upkeep import erase, reconcile
 from c2c_hf.report.summary import Report
 from c2c_hf.search import Searcher
 from c2c_hf.search.queries import When
@@ -46,6 +47,7 @@ def learn(folder: Folder, request: Request, progress: Progress) -> Report:
         _prepare(folder, State(), request)[1].close()  # Bad input leaves no folder behind.
     with folder.writing() as state:
         reconcile(folder, state)
+        before = state.hashes()
         tasks, searcher, backbones = _prepare(folder, state, request)
         with searcher, open_downloader(folder, backbones, request.allow_private_hosts, request.ray) as downloader:
             warnings = take_labelled(state, folder, downloader.store, just_named=request.gives("labelled"))
@@ -77,6 +79,7 @@ def learn(folder: Folder, request: Request, progress: Progress) -> Report:
             return report(folder, folder.load(), warnings, failures)
         close_step(state)
         commit(folder, state, progress)
+        erase(folder, before - state.hashes())  # Labelled pictures that the user has taken back.
         return report(folder, state, warnings, failures)
 
 
@@ -91,7 +94,8 @@ def _prepare(folder: Folder, state: State, request: Request) -> tuple[list[Task]
     """Everything that can be refused before any work, cheapest first."""
     dated = bool(request.since or request.until)
     if not request.specs and not (state.classes and (dated or request.gives(*request.options))):
-        raise C2CError("No class names were given; type them (c2c learn fox wolf), or use --classes FILE.")
+        again = " To read your own pictures again, repeat --labelled." if state.settings.labelled else ""
+        raise C2CError(f"No class names were given; type them (c2c learn fox wolf), or use --classes FILE.{again}")
     licence_before = state.settings.licence
     settings = state.settings = state.settings.changed(request.options)
     known = [ClassSpec(category.name) for category in state.classes]
@@ -101,7 +105,7 @@ def _prepare(folder: Folder, state: State, request: Request) -> tuple[list[Task]
         tasks = [Task(category, search) for category in state.classes for search in category.searches]
     if request.gives("labelled") and settings.labelled and not Path(settings.labelled).exists():
         raise C2CError(f"{settings.labelled} does not exist; give --labelled a folder of class folders.")
-    searcher = Searcher(settings.engine, folder.searches, licence=settings.licence, top_k=settings.top_k)
+    searcher = Searcher(settings.engine, folder.searches, top_k=settings.top_k)
     searcher.check(query for task in tasks for query in task.queries(settings.licence))
     backbones = [Backbone.open(name) for name in settings.backbone]
     if settings.clean_backbone:
@@ -137,12 +141,17 @@ def _failures(
     ]
     if outcomes:
         reasons = Counter(outcome.reason for outcome in outcomes).most_common(3)
-        cause = "Its links gave none: " + "; ".join(f"{reason} ({count})" for reason, count in reasons) + "."
+        cause = "The links gave none: " + "; ".join(f"{reason} ({count})" for reason, count in reasons) + "."
     elif searcher.failed:
         cause = " ".join(searcher.failures)
     else:
         cause = "The search found nothing: check the spelling, or try another --suffix or --engine."
-    return [f"No pictures for {listed([task.category.name for task in empty], 20)}, which was not saved. {cause}"]
+    lines = []
+    if new := [task.category.name for task in empty if not task.category.searches]:
+        lines.append(f"No pictures for {listed(new, 20)}, which {'was' if len(new) == 1 else 'were'} not saved.")
+    if known := [task.category.name for task in empty if task.category.searches]:
+        lines.append(f"No new pictures for {listed(known, 20)}; the earlier ones stay.")
+    return [" ".join([*lines, cause])]
 
 
 def _shortfalls(state: State, tasks: Sequence[Task], lacking: Sequence[Wanted], empty: Sequence[Task]) -> list[str]:
@@ -154,8 +163,7 @@ def _shortfalls(state: State, tasks: Sequence[Task], lacking: Sequence[Wanted], 
     ]
     if not short or state.settings.top_k:
         return []
-    more = f" and {len(short) - 20:,} more" if len(short) > 20 else ""
-    return [f"The results ran short of the {wanted} pictures wanted: {', '.join(short[:20])}{more}."]
+    return [f"The results ran short of the {wanted} pictures wanted: {listed(short, 20, str)}."]
 
 
 def _unreadable(found: Sequence[Sequence[Found]]) -> list[str]:

@@ -66,9 +66,15 @@ class State:
             return category
         raise C2CError(f"The project has no class {name!r}; `c2c classes` lists the ones it has.")
 
+    def hashes(self) -> set[str]:
+        """Of every picture that it refers to."""
+        return {row["hash"] for row in (*self.pictures, *self.unlabelled) if row["hash"]}
+
     def discard(self, ids: set[int]) -> None:
         """Forget these classes, and all that refers to them."""
         self.classes = [category for category in self.classes if category.id not in ids]
+        for step in self.steps:  # A later class may get the same id.
+            step["class_ids"] = [id for id in step["class_ids"] if id not in ids]
         moved_out = {(row["class_id"], row["hash"]): row["to"] for row in self.decisions if row["to"] is not None}
         hashes = {row["url"]: row["hash"] for row in self.pictures}
         for hit in self.hits:

@@ -11,7 +11,7 @@ from c2c_hf.core.names import class_key
 from c2c_hf.core.progress import Progress
 from c2c_hf.download import Downloader, Outcome, known_outcomes
 from c2c_hf.embed import forget
-from c2c_hf.project.collect import record_outcomes
+from c2c_hf.project.collect import record_outcomes, storable
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.refit import TooFewClasses, commit
 from c2c_hf.project.rows import join
@@ -27,7 +27,7 @@ def decide(state: State, label: str, pictures: Sequence[str], action: str, to: s
     shown_in = state.category(label).id
     shown = [row for row in join(state) if row["label_id"] == shown_in and row["hash"]]
     hashes = {row[name]: row["hash"] for row in shown for name in ("hash", "url")}
-    pictures = [picture if picture in hashes else source(picture) for picture in pictures]
+    pictures = [picture if picture in hashes else storable(source(picture)) for picture in pictures]
     if unknown := [picture for picture in pictures if picture not in hashes]:
         raise C2CError(f"{label!r} has no picture {unknown[0]}; give a hash or a url from the project's dataset.")
     chosen = {hashes[picture] for picture in pictures}
@@ -59,10 +59,10 @@ def rename(state: State, old: str, new: str) -> None:
 
 
 def remove(folder: Folder, state: State, names: Sequence[str], progress: Progress) -> None:
-    before = _hashes(state)
+    before = state.hashes()
     state.discard({state.category(name).id for name in names})
     commit(folder, state, progress)
-    erase(folder, before - _hashes(state))
+    erase(folder, before - state.hashes())
 
 
 def refresh(folder: Folder, state: State, downloader: Downloader, progress: Progress) -> Counter[str]:
@@ -90,7 +90,7 @@ def refresh(folder: Folder, state: State, downloader: Downloader, progress: Prog
 def reconcile(folder: Folder, state: State) -> None:
     """Take in the withdrawals on the downloader's record, also after a killed refresh, and any copy that is lost."""
     known = known_outcomes(folder.store)
-    before, changed = _hashes(state), []
+    before, changed = state.hashes(), []
     for row in state.pictures:
         if not row["hash"]:
             continue
@@ -100,14 +100,12 @@ def reconcile(folder: Folder, state: State) -> None:
             changed.append(Outcome(row["url"], "unreadable", "the project's copy is missing"))
     if changed:
         record_outcomes(state, changed)
-        erase(folder, before - _hashes(state))
+        erase(folder, before - state.hashes())
 
 
 def erase(folder: Folder, hashes: Collection[str]) -> None:
+    if not hashes:
+        return
     forget(folder.features, hashes)
     folder.pictures.remove(hashes)
     shutil.rmtree(folder.preview, ignore_errors=True)
-
-
-def _hashes(state: State) -> set[str]:
-    return {row["hash"] for row in (*state.pictures, *state.unlabelled) if row["hash"]}

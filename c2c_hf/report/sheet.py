@@ -1,6 +1,8 @@
 """A contact sheet: titled rows of captioned thumbnails."""
 
 from collections.abc import Sequence
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
@@ -13,6 +15,9 @@ Section = tuple[str, Sequence[tuple[Picture, str]]]
 COLUMNS = 14
 _SIDE, _GAP, _TITLE, _CAPTION = 96, 6, 28, 16
 _MOST_PIXELS_HIGH = 60_000  # JPEG ends at 65,535.
+_TITLE_SIZE = 17
+# For the scripts that DejaVu lacks: fonts that come with macOS, Windows and Linux desktops.
+_SYSTEM_FONTS = ("Arial Unicode.ttf", "msyh.ttc", "malgun.ttf", "Nirmala.ttf", "NotoSansCJK-Regular.ttc")
 
 
 def contact_sheet(sections: Sequence[Section], path: Path) -> None:
@@ -26,9 +31,9 @@ def contact_sheet(sections: Sequence[Section], path: Path) -> None:
         tops.append(bottom)
     sheet = Image.new("RGB", (COLUMNS * cell_width + _GAP, tops[-1]), "white")
     draw = ImageDraw.Draw(sheet)
-    title_font, caption_font = ImageFont.load_default(17), ImageFont.load_default(11)
+    caption_font = ImageFont.load_default(11)
     for (title, pictures), top in zip(sections, tops[:-1], strict=False):
-        draw.text((_GAP, top + 4), title, fill="black", font=title_font)
+        draw.text((_GAP, top + 4), title, fill="black", font=title_font(title))
         for index, (picture, caption) in enumerate(pictures):
             x, y = _GAP + index % COLUMNS * cell_width, top + _TITLE + index // COLUMNS * cell_height
             sheet.paste(ImageOps.fit(picture.open(_SIDE), (_SIDE, _SIDE), Image.Resampling.BILINEAR), (x, y))
@@ -37,3 +42,22 @@ def contact_sheet(sections: Sequence[Section], path: Path) -> None:
                 draw.text((x, y + _SIDE + 1), caption[:19], fill="firebrick", font=caption_font)
     with atomic(path) as temporary:
         sheet.save(temporary, "JPEG", quality=85)
+
+
+def title_font(title: str) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """The first font that has every letter. Pillow's own has only ASCII, and matplotlib brings DejaVu."""
+    matplotlib = None if title.isascii() else find_spec("matplotlib")
+    if matplotlib and matplotlib.origin:
+        dejavu = Path(matplotlib.origin).parent / "mpl-data" / "fonts" / "ttf" / "DejaVuSans.ttf"
+        for font in filter(None, map(_font, (str(dejavu), *_SYSTEM_FONTS))):
+            if bytes(font.getmask("\uffff")) not in {bytes(font.getmask(letter)) for letter in title}:
+                return font
+    return ImageFont.load_default(_TITLE_SIZE)
+
+
+@cache
+def _font(name: str) -> ImageFont.FreeTypeFont | None:
+    try:
+        return ImageFont.truetype(name, _TITLE_SIZE)
+    except OSError:
+        return None

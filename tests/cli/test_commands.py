@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from c2c_hf.cli import console
 from tests.support.web import class_folders
 
 HEAVY = {"torch", "transformers", "datasets", "gradio", "img2dataset", "faiss", "evaluate"}
@@ -54,6 +55,25 @@ def test_learn_predict_evaluate(learned):
 
     evaluated = json.loads(c2c("evaluate", "web", "--json").stdout)
     assert (evaluated["accuracy"], set(evaluated["per_class"])) == (1, {"Maine Coon", "green", "bléu"})
+
+
+def test_a_class_list_typed_as_a_name_is_not_learned(learned):
+    Path("names.txt").write_text("bléu", encoding="utf-8")
+    done = c2c("learn", "names.txt")
+    assert done.returncode == 1 and "--classes names.txt" in done.lines[-1]
+
+
+def test_a_setting_may_have_an_exponent():
+    assert console.key_values(["learning-rate=1e-3", "budget=tight"], "--tune") == {
+        "learning_rate": 0.001,
+        "budget": "tight",
+    }
+
+
+def test_ctrl_c_says_how_to_carry_on(capsys):
+    with pytest.raises(KeyboardInterrupt), console.progress_bars():
+        raise KeyboardInterrupt
+    assert "same command again" in capsys.readouterr().err
 
 
 def test_looking_after_classes(learned):
