@@ -15,6 +15,7 @@ from c2c_hf.core.labelled import Download, read_labelled, sub_folders
 from c2c_hf.core.names import class_key
 from c2c_hf.core.pictures import Picture, picture_files
 from c2c_hf.core.tables import parse_date, read_lines
+from c2c_hf.core.wording import listed
 from c2c_hf.experiments import scenarios
 from c2c_hf.experiments.duplicates import CopyFinder
 from c2c_hf.experiments.scenarios import STEP_COLUMNS, Step, natural
@@ -59,8 +60,9 @@ class Reader:
 
     def benchmark(self) -> Benchmark:
         setup = self._setup
-        samples = self._samples("test", setup.test, setup.test_split)
-        classes = self._classes(samples)
+        given = self._given_classes()
+        samples = self._samples("test", setup.test, setup.test_split, given)
+        classes = self._classes(given, samples)
         names = [spec.name for spec in classes]
         if self._shifts:
             steps = scenarios.shift_steps(setup, self._step_items(samples))
@@ -73,18 +75,19 @@ class Reader:
         tested = [sample for sample in samples if not setup.test_share or self._is_tested(sample)]
         test = self._placed("test", tested, names, steps, brings)
         if empty := [step.name for step, rows in zip(steps, test.members, strict=True) if not len(rows)]:
-            raise C2CError(f"{setup.test} has no test picture for step {_some(empty)}. Check `steps` and `classes`.")
+            raise C2CError(f"{setup.test} has no test picture for step {listed(empty)}. Check `steps` and `classes`.")
         if untested := sorted(set(range(len(names))) - set(test.labels.tolist())):
-            self.warnings.append(f"Learned, but with no test pictures: {_some([names[i] for i in untested])}.")
+            self.warnings.append(f"Learned, but with no test pictures: {listed([names[i] for i in untested])}.")
         return Benchmark(classes, steps, brings, test, self.warnings)
 
     def training(self, key: str, benchmark: Benchmark) -> Split | None:
         """The recipe's `curated` or `labelled` set."""
         setup = self._setup
         if source := getattr(setup, key):
-            samples = self._samples(key, source, setup.curated_split)
+            samples = self._samples(key, source, setup.curated_split, benchmark.classes)
         elif key == "curated" and setup.test_share:
-            samples = [s for s in self._samples("test", setup.test, setup.test_split) if not self._is_tested(s)]
+            whole = self._samples("test", setup.test, setup.test_split, benchmark.classes)
+            samples = [sample for sample in whole if not self._is_tested(sample)]
         else:
             return None
         return self._placed(key, samples, [spec.name for spec in benchmark.classes], benchmark.steps, benchmark.brings)
@@ -93,7 +96,7 @@ class Reader:
         """By content, so the split depends on no seed and no order."""
         return int(sample.picture.hash[:8], 16) / 16**8 < (self._setup.test_share or 0)
 
-    def _samples(self, key: str, typed: str, split: str | None) -> list[Sample]:
+    def _samples(self, key: str, typed: str, split: str | None, known: Sequence[ClassSpec]) -> list[Sample]:
         setup, source = self._setup, self._run.locate(typed)
         lines = setup.label_names and read_lines(Path(self._run.locate(setup.label_names)))
         label_names = [line.strip() for line in lines if line.strip()] if lines else None
@@ -105,7 +108,12 @@ class Reader:
         for when, part in parts:
             try:
                 read = read_labelled(
-                    part, split=split, label_column=setup.label_column, label_names=label_names, download=self._download
+                    part,
+                    split=split,
+                    label_column=setup.label_column,
+                    label_names=label_names,
+                    download=self._download,
+                    classes=[spec.name for spec in known],
                 )
             except C2CError as error:
                 raise C2CError(f"{key}: {error}") from error
@@ -116,26 +124,29 @@ class Reader:
                 raise C2CError(f"{typed} has no column `{setup.step_column}`. Correct or remove `step_column`.")
             samples += map(Sample, read.pictures, read.names, cells or [when] * len(read.names))
             unreadable += read.unreadable
+            self.warnings += read.warnings
         if unreadable:
-            self.warnings.append(f"Left out {len(unreadable)} unreadable {key} pictures: {_some(unreadable, 3)}.")
+            self.warnings.append(f"Left out {len(unreadable)} unreadable {key} pictures: {listed(unreadable, 3, str)}.")
         return samples
 
-    def _classes(self, samples: Sequence[Sample]) -> list[ClassSpec]:
-        setup, listed = self._setup, scenarios.listed_classes(self._setup)
-        if isinstance(setup.classes, str):
-            specs = read_classes(self._run.locate(setup.classes))
-        elif names := setup.classes or listed:
-            specs = check_classes(map(ClassSpec, names))
-        else:
+    def _given_classes(self) -> list[ClassSpec]:
+        classes, by_step = self._setup.classes, scenarios.listed_classes(self._setup)
+        is_file = isinstance(classes, str)
+        specs = (
+            read_classes(self._run.locate(str(classes))) if is_file else check_classes(map(ClassSpec, classes or ()))
+        )
+        known = {class_key(spec.name): spec for spec in specs}  # With `by_step`, they only add suffixes and queries.
+        return check_classes(known.get(class_key(name), ClassSpec(name)) for name in by_step) if by_step else specs
+
+    def _classes(self, specs: list[ClassSpec], samples: Sequence[Sample]) -> list[ClassSpec]:
+        setup = self._setup
+        if not specs:
             specs = check_classes(map(ClassSpec, sorted({sample.name for sample in samples}, key=natural)))
             if all(spec.name.isdecimal() for spec in specs):
                 raise C2CError(
                     f"{setup.test} has no label names, only numbers. Give `label_names` (a file whose lines name the "
                     "labels 0, 1, ...) or, if these numbers are the names, list them under `classes`."
                 )
-        known = {class_key(spec.name): spec for spec in specs}
-        if listed:  # `classes` then only adds suffixes and queries.
-            specs = [known.get(class_key(name), ClassSpec(name)) for name in listed]
         if len(specs) < 2:
             raise C2CError(f"An experiment needs two classes or more, but there is only '{specs[0].name}'.")
         return [replace(spec, suffixes=spec.suffixes or ((setup.suffix,) if setup.suffix else ())) for spec in specs]
@@ -146,7 +157,7 @@ class Reader:
         dated = [(class_key(sample.name), str(sample.when)) for sample in samples if sample.when is not None]
         first = dict(sorted(dated, key=lambda pair: natural(pair[1]), reverse=True))
         if missing := [name for name in names if class_key(name) not in first]:
-            raise C2CError(f"No test picture gives a `{self._column}` for {_some(missing)}. Give `steps` instead.")
+            raise C2CError(f"No test picture gives a `{self._column}` for {listed(missing)}. Give `steps` instead.")
         return [first[class_key(name)] for name in names]
 
     def _step_items(self, samples: Sequence[Sample]) -> list[Any]:
@@ -172,15 +183,15 @@ class Reader:
         spelled = {name: index.get(class_key(name), -1) for name in dict.fromkeys(s.name for s in samples)}
         if strangers := [name for name, label in spelled.items() if label < 0]:
             if len(strangers) == len(spelled):
-                raise C2CError(f"{key}: none of its classes ({_some(strangers)}) is among {_some(names)}.")
-            self.warnings.append(f"Left out the {key} pictures of classes that are never learned: {_some(strangers)}.")
+                raise C2CError(f"{key}: none of its classes ({listed(strangers)}) is among {listed(names)}.")
+            self.warnings.append(f"Left out the {key} pictures of classes that are never learned: {listed(strangers)}.")
         samples = [sample for sample in samples if spelled[sample.name] >= 0]
         if not self._shifts or all(sample.when is None for sample in samples):
             labels = np.array([spelled[sample.name] for sample in samples], int)
             return Split([s.picture for s in samples], labels, [np.flatnonzero(np.isin(labels, b)) for b in brings])
         step_of = _steps_of({sample.when for sample in samples}, steps)
         if outside := sorted(str(value) for value, step in step_of.items() if step is None):
-            self.warnings.append(f"Left out the {key} pictures that are in no step: {_some(outside)}.")
+            self.warnings.append(f"Left out the {key} pictures that are in no step: {listed(outside)}.")
         samples = [sample for sample in samples if step_of[sample.when] is not None]
         placed = np.array([step_of[sample.when] for sample in samples], int)
         labels = np.array([spelled[sample.name] for sample in samples], int)
@@ -201,7 +212,3 @@ def _is_nested(folder: Path) -> bool:
     """STEP/CLASS/picture, rather than CLASS/picture."""
     depths = [len(file.relative_to(folder).parts) for file in picture_files(folder)]
     return bool(depths) and 2 not in depths
-
-
-def _some(items: Sequence[str], most: int = 10) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")

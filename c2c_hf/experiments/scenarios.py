@@ -8,7 +8,7 @@ from typing import Any
 
 from c2c_hf.core.errors import C2CError
 from c2c_hf.core.names import class_key
-from c2c_hf.core.tables import parse_date
+from c2c_hf.core.tables import lies_within, parse_date
 from c2c_hf.experiments.settings import Setup
 
 # The scenarios in which every step has every class, and the column that says a picture's step.
@@ -24,9 +24,7 @@ class Step:
 
     def spans(self, value: Any) -> bool:
         """Whether the whole of a year, month or day lies in this step."""
-        if not (self.since or self.until):
-            return False
-        return (self.since or date.min) <= parse_date(value) and parse_date(value, end=True) <= (self.until or date.max)
+        return bool(self.since or self.until) and lies_within(value, self.since, self.until)
 
     def is_called(self, name: str) -> bool:
         return class_key(name) in (class_key(self.name), class_key(self.suffix or self.name))

@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt,
 from c2c_hf.core.errors import C2CError
 from c2c_hf.core.tables import parse_date
 from c2c_hf.core.tuning import Tuning
+from c2c_hf.search import resolve_engines
 
 Several = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 Day = Annotated[str, BeforeValidator(str)]  # YAML reads 2020 as a number and 2020-01-31 as a date.
@@ -105,6 +106,7 @@ KEYS = (*Setup.model_fields, *TUNING_KEYS)
 
 
 def checked_run(typed: Mapping[str, Any], folder: Path) -> Run:
+    typed = {key: _without_login(value) if key == "engine" else value for key, value in typed.items()}
     given = {key: value for key, value in typed.items() if value is not None}
     if "test" not in given:
         raise C2CError("The recipe has no `test`. Give a folder of class folders, a parquet file or a Hub id.")
@@ -126,4 +128,11 @@ def checked_run(typed: Mapping[str, Any], folder: Path) -> Run:
         raise C2CError("`clean` has no value. Write `none` for no cleaning, or remove the key for the default.")
     if setup.junk_share and not setup.junk:
         raise C2CError("`junk_share` needs `junk`, a folder of off-topic pictures.")
-    return Run(dict(typed), setup, tuning, folder)
+    return Run(typed, setup, tuning, folder)
+
+
+def _without_login(spec: Any) -> Any:
+    """Results are shared, so a server's password stays with the search stage, which remembers it for this process."""
+    if isinstance(spec, list):
+        return list(map(_without_login, spec))
+    return resolve_engines([spec])[0] if isinstance(spec, str) and "://" in spec else spec

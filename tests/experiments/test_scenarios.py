@@ -59,7 +59,7 @@ def test_domain_incremental_takes_each_steps_folder(run):
     (result,) = run(**settings, steps=["sketch", "photo"])["runs"]
     assert (column(result, "pictures"), column(result, "test_pictures")) == ([12, 20], [8, 4])
     assert column(run(**settings)["runs"][0], "name") == ["photo", "sketch"]
-    with pytest.raises(C2CError, match="no test picture for step cartoon"):
+    with pytest.raises(C2CError, match="no test picture for step 'cartoon'"):
         run(**settings, steps=["photo", "cartoon"])
 
 
@@ -69,7 +69,7 @@ def test_time_incremental_from_dated_tables(run):
     settings = {"scenario": "time-incremental", "engine": "table:web.csv", "steps": [2019, "2020-01..2020-06"]}
     results = run(**settings, test="test.csv")
     assert (column(results["runs"][0], "pictures"), column(results["runs"][0], "test_pictures")) == ([8, 24], [4, 4])
-    assert results["warnings"] == ["Left out the test pictures that are in no step: 2021."]
+    assert results["warnings"] == ["Left out the test pictures that are in no step: '2021'."]
     assert "every step is tested on all of it" in run(**settings)["warnings"][0]
 
 
@@ -122,7 +122,7 @@ def test_zero_shot_searches_for_nothing(run, tmp_path):
 
 def test_test_classes_that_are_never_learned_are_named(run):
     results = run(classes=["red", "blue"])
-    assert results["complete"] and "never learned: green, sun_yellow" in results["warnings"][0]
+    assert results["complete"] and "never learned: 'green', 'sun_yellow'" in results["warnings"][0]
     Path("web/green").rename("green")
     results = run()
     assert not results["complete"] and results["warnings"][0].startswith("No pictures for green")
@@ -164,4 +164,4 @@ def test_the_clear10_recipe_reads_numbered_buckets_and_skips_the_background(run,
     results = run(source="clear10", **paths, classes=["red", "blue"], variants=[{"data": "curated", "head": "ncm"}])
     assert column(results["runs"][0], "pictures") == list(range(2, 22, 2))
     assert column(results["runs"][0], "test_pictures") == [2] * 10
-    assert "never learned: BACKGROUND" in results["warnings"][0] and "no step: 0." in results["warnings"][1]
+    assert "never learned: 'BACKGROUND'" in results["warnings"][0] and "no step: '0'." in results["warnings"][1]

@@ -11,7 +11,8 @@ from c2c_hf.cli.run import run as command
 from c2c_hf.core.errors import C2CError
 from c2c_hf.embed import Backbone
 from c2c_hf.train.heads import HEADS
-from tests.experiments.conftest import class_folders
+from tests.experiments.conftest import class_folders, picture
+from tests.support.server import serve
 
 SEEDS = {"head": "mlp", "budget": 1, "seed": [0, 1, 2]}
 
@@ -109,3 +110,20 @@ def test_partial_results_are_saved_but_are_no_success(run):
     done = c2c_run("recipe.yaml", "--out", "out")
     assert isinstance(done.exception, C2CError) and "No pictures for green" in done.stderr
     assert Path("out/results.json").exists()
+
+
+def test_a_search_servers_login_is_used_but_never_written(run):
+    def answer(request):
+        if request.path == "/search" and request.query["pageno"] == "1":
+            name = request.query["q"]
+            return {"results": [{"img_src": f"{server.url}/{name}/{seed}"} for seed in range(3)]}
+        if request.path.startswith(("/red/", "/blue/")):
+            return picture(request.path.split("/")[1], int(request.path[-1]))
+        return {"results": []} if request.path == "/search" else None
+
+    with serve(answer) as server:
+        engine = "searxng:" + server.url.replace("://", "://me:hunter2@")
+        results = run(engine=[engine], classes=["red", "blue"], allow_private_hosts=True)
+    assert results["runs"][0]["pictures"]["by_engine"] == {"searxng": {"found": 6, "kept": 6}}
+    assert all(request.headers["Authorization"] for request in server.requests if request.path == "/search")
+    assert not any(b"hunter2" in file.read_bytes() for file in Path("out").rglob("*") if file.is_file())
