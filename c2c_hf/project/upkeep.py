@@ -59,10 +59,9 @@ def rename(state: State, old: str, new: str) -> None:
 
 
 def remove(folder: Folder, state: State, names: Sequence[str], progress: Progress) -> None:
-    before = state.hashes()
     state.discard({state.category(name).id for name in names})
     commit(folder, state, progress)
-    erase(folder, before - state.hashes())
+    _erase_unused(folder, state)
 
 
 def refresh(folder: Folder, state: State, downloader: Downloader, progress: Progress) -> Counter[str]:
@@ -84,6 +83,7 @@ def refresh(folder: Folder, state: State, downloader: Downloader, progress: Prog
         state.fit = {"warnings": ["Fewer than two classes have pictures left, so the model was removed; learn again."]}
         state.evaluation = None
         folder.save(state)
+    _erase_unused(folder, state)
     return answers
 
 
@@ -101,6 +101,11 @@ def reconcile(folder: Folder, state: State) -> None:
     if changed:
         record_outcomes(state, changed)
         erase(folder, before - state.hashes())
+
+
+def _erase_unused(folder: Folder, state: State) -> None:
+    """Also the spare downloads of a top-up: they have no row, so no refresh would ever check their links."""
+    erase(folder, {path.stem for path in folder.pictures.folder.glob("*/[!.]*.jpg")} - state.hashes())
 
 
 def erase(folder: Folder, hashes: Collection[str]) -> None:

@@ -143,3 +143,20 @@ def test_no_decisions_make_rows_collide(contents, decisions, removed):
     state.discard(removed)
     candidates = [(row["label"], row["hash"]) for row in join(state) if row["candidate"]]
     assert sorted(candidates) == sorted(shown)
+
+
+@pytest.mark.parametrize("tidy", [lambda p: p.remove("blue"), lambda p: p.refresh(allow_private_hosts=True)])
+def test_spare_downloads_are_not_kept_beyond_reach_of_a_withdrawal(learn, colours, tidy):
+    colours.results["blue"] = ["/dead.jpg", *(f"/blue/{index}.jpg" for index in range(12))]
+    colours.replies["/dead.jpg"] = Reply(status=404)
+    project = learn.project
+
+    def spare():
+        stored = {path.stem for path in project.folder.pictures.folder.rglob("*.jpg")}
+        return stored - {row["hash"] for row in project.rows()}
+
+    learn(["red", "green", "blue"])
+    assert spare()
+    tidy(project)
+    assert not spare()
+    assert learn("blue", per_class=12).classes["blue"]["downloaded"] == 12
