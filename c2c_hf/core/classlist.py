@@ -62,7 +62,7 @@ def check_classes(specs: Iterable[ClassSpec]) -> list[ClassSpec]:
     merged: dict[str, ClassSpec] = {}
     for spec in specs:
         name = _tidy(spec.name, "class name")
-        if not class_key(name):
+        if not class_key(name).strip("- "):
             raise C2CError(f"The class name {spec.name[:40]!r} is empty; give each class a name with a letter in it.")
         first = merged.get(class_key(name), ClassSpec(name))
         suffixes = _distinct([*first.suffixes, *spec.suffixes], "suffix")
