@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -11,7 +11,6 @@ from c2c_hf.core.errors import C2CError
 from c2c_hf.search.engines import ENGINES
 from c2c_hf.search.engines.base import WebEngine
 from c2c_hf.search.explicit import refuse_explicit
-from c2c_hf.search.queries import Licence, When, parse_filters
 from c2c_hf.search.records import Hit, Query
 from c2c_hf.search.source import Source
 from c2c_hf.search.specs import open_engine, resolve_engines
@@ -34,26 +33,13 @@ class _Stream:
 class Searcher:
     """The engines of one run. Several threads may call `hits` at once."""
 
-    def __init__(
-        self,
-        engine_specs: Sequence[str] | None,
-        cache: Path | None,
-        *,
-        since: When = None,
-        until: When = None,
-        licence: Licence = None,
-        top_k: int | None = None,
-    ) -> None:
+    def __init__(self, engine_specs: Sequence[str] | None, cache: Path | None, *, top_k: int | None = None) -> None:
         if top_k is not None and top_k < 1:
             raise C2CError(f"--top-k must be at least 1, not {top_k}.")
         self._top_k = top_k
-        self._filters = Query("", "", "", *parse_filters(since, until, licence))
         self._notes: dict[str, None] = {}
         self._sources = [Source(spec, open_engine(spec), cache, self._warn) for spec in resolve_engines(engine_specs)]
         self._pools = {source: ThreadPoolExecutor(_THREADS, f"search-{source.name}") for source in self._sources}
-        for source in self._able(self._filters):
-            if source.engine.caution:
-                self._warn(f"{source.name} {source.engine.caution}.")
 
     @property
     def warnings(self) -> list[str]:
@@ -78,8 +64,8 @@ class Searcher:
         """Every engine's first hit for every query, then the second, and so on, with no URL twice."""
         streams = [
             _Stream(self._pools[source], source.batches(query, self._top_k))
-            for query, sources in map(self._plan, queries)
-            for source in sources
+            for query in queries
+            for source in self._plan(query)
         ]
         return _merge(streams)
 
@@ -95,17 +81,14 @@ class Searcher:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _plan(self, query: Query) -> tuple[Query, list[Source]]:
-        query = replace(
-            query,
-            since=query.since or self._filters.since,
-            until=query.until or self._filters.until,
-            licence=query.licence or self._filters.licence,
-        )
+    def _plan(self, query: Query) -> list[Source]:
         sources = self._able(query)
         if any(isinstance(source.engine, WebEngine) for source in sources):
             refuse_explicit(query)
-        return query, sources
+        for source in sources:
+            if source.engine.caution:
+                self._warn(f"{source.name} {source.engine.caution}.")
+        return sources
 
     def _able(self, query: Query) -> list[Source]:
         """The engines that can honour the query's filters. No other is ever used unfiltered."""

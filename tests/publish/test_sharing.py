@@ -182,7 +182,7 @@ def test_rebuilding_again_retries_only_what_failed_for_a_passing_reason(learn, w
         again.rebuild("links", allow_private_hosts=True)
 
 
-@pytest.mark.parametrize("use", ["push", "rebuild", "table", "backbone"])
+@pytest.mark.parametrize("use", ["push", "rebuild", "table", "backbone", "test set"])
 def test_the_python_api_sends_no_telemetry(use, learn, hub, backbone, monkeypatch):
     hub.add("model", "org/tiny", backbone)
     project = learn()
@@ -191,12 +191,13 @@ def test_the_python_api_sends_no_telemetry(use, learn, hub, backbone, monkeypatc
     monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", True)
     monkeypatch.setattr(datasets.config, "S3_DATASETS_BUCKET_PREFIX", f"{hub.url}/counter")
     asked = len(hub.requests)
-    with suppress(C2CError):  # The links are on loopback.
+    with suppress(C2CError):  # The links are on loopback, and are no test set.
         {
             "push": lambda: project.push_to_hub(REPO, space=False),
             "rebuild": lambda: Project("again").rebuild(REPO, backbone=backbone),
             "table": lambda: Searcher([f"table:{REPO}"], None).close(),
             "backbone": lambda: Backbone.open("org/tiny"),
+            "test set": lambda: project.evaluate(REPO),
         }[use]()
     assert hub.requests[asked:]
     for request in hub.requests[asked:]:

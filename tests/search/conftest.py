@@ -38,8 +38,8 @@ def start(monkeypatch):
 def search(tmp_path):
     """One run: `search(engines, name)` returns the hits and the closed searcher."""
 
-    def search(engines, name="red fox", limit=None, suffixes=(), **options):
-        with Searcher(engines, tmp_path / "cache", **options) as searcher:
-            return list(islice(searcher.hits(queries_for(ClassSpec(name, suffixes))), limit)), searcher
+    def search(engines, name="red fox", limit=None, suffixes=(), top_k=None, **filters):
+        with Searcher(engines, tmp_path / "cache", top_k=top_k) as searcher:
+            return list(islice(searcher.hits(queries_for(ClassSpec(name, suffixes), **filters)), limit)), searcher
 
     return search

@@ -154,7 +154,7 @@ def test_an_engine_that_cannot_filter_is_left_out_by_name(start, search):
     assert searcher.warnings == ["Left out: duckduckgo, bing cannot filter by licence."]
 
 
-def test_a_filter_on_the_query_alone_is_not_ignored(start):
+def test_a_filter_is_refused_before_any_hit_is_asked_for(start):
     with Searcher(["bing"], None) as searcher, pytest.raises(C2CError, match="bing cannot filter by licence"):
         searcher.hits([Query("fox", "fox", licence="open")])
 
