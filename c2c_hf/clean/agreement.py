@@ -89,8 +89,8 @@ class Jury:
         from_pictures, from_names = self._evidence(chosen)
         return softmax(self.by_pictures * from_pictures + self.by_name * from_names)
 
-    def beliefs(self) -> np.ndarray:
-        """For every row, the chance that its label is right."""
+    def judge(self) -> tuple[np.ndarray, np.ndarray]:
+        """For every row, the chance that its label is right, and how plainly the picture shows that class."""
         rows = self.rows
         parts = [Votes.of(self.probabilities(block), rows.labels[block]) for block in rows.blocks(rows.all)]
         own, rival, rivals = map(np.concatenate, zip(*((v.own, v.rival, v.rivals) for v in parts), strict=True))
@@ -99,7 +99,7 @@ class Jury:
         right, wrong = votes.chances(self.at_random, source, self.has_habits * share)
         alone = (self.weights > 0) & (np.bincount(rows.labels, self.weights > 0)[rows.labels] == 1)
         # A class's only picture has nothing to be compared with. The floor keeps a doubted row among the counted.
-        return np.where(alone, 1, np.maximum(right / (right + wrong), 1e-4))
+        return np.where(alone, 1, np.maximum(right / (right + wrong), 1e-4)), np.where(alone, 1, own)
 
     def _evidence(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
         rows = self.rows

@@ -15,6 +15,7 @@ from c2c_hf.core.tuning import Tuning
 
 _ROUNDS = 2
 _DOUBTFUL = 0.3
+_LEAST_WEIGHT = 0.1
 _CLEAR = 0.9
 
 
@@ -44,14 +45,16 @@ def clean_auto(examples: Examples, tuning: Tuning) -> Verdicts:
         on_topic = reasons == 0
         jurors = on_topic & (~contested | rows.trusted)  # A contested copy cannot vouch for itself.
         jury = Jury.fit(rows, jurors * np.where(rows.trusted, 1, beliefs), reader, known)
-        beliefs = jury.beliefs()
+        beliefs, plainness = jury.judge()
 
     drop(contested & ~_clear_winners(jury, group, contested), Reason.SHARED)
     drop((beliefs < _DOUBTFUL) & _has_believed_pictures(rows, beliefs, jurors), Reason.OTHER_CLASS)
 
     scores = np.where(rows.trusted, 1, np.where(on_topic | ~distinct, beliefs, 0))
     warnings = [*shared_pictures(rows, group, contested), *troubled_classes(rows, reasons)]
-    return verdicts(rows, np.maximum(scores, _DOUBTFUL), reasons, scores, warnings)
+    # Look-alikes are mislabelled more often than any test can show, so a picture that could be either counts for less.
+    weights = np.where(rows.trusted, 1, np.maximum(beliefs * np.sqrt(plainness), _LEAST_WEIGHT))
+    return verdicts(rows, weights, reasons, scores, warnings)
 
 
 def _in_several_classes(rows: Rows, group: np.ndarray) -> np.ndarray:

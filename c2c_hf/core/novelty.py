@@ -30,7 +30,7 @@ class Novelty:
     reader: int  # The backbone that `topics` belong to.
 
     @classmethod
-    def fit(cls, examples: Examples, weights: np.ndarray, head: object = None) -> "Novelty":
+    def fit(cls, examples: Examples, weights: np.ndarray) -> "Novelty":
         """The same for every head, as it reads features and not scores."""
         rows = Rows(examples)
         weights = weights[rows.order].astype(np.float32)

@@ -28,7 +28,7 @@ def test_web_pictures_are_reweighed_but_none_is_dropped_or_restored():
     before = fit(WEB, Tuning())
     weights = adapt_fit(before, WEB, elsewhere(1).features).verdicts.weights
     assert np.array_equal(weights > 0, before.verdicts.weights > 0)
-    assert weights[3] == 0 and weights[5] == 1 and 0 < weights[4:].min() <= 0.5
+    assert weights[3] == 0 and weights[5] == 1 and weights[4:].min() <= 0.5 < weights[4:].max()
 
 
 @pytest.mark.parametrize(("rows", "why"), [(range(0, 240, 24), "at least 20"), (range(60), "mostly 1 of its 4")])

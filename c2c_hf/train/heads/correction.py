@@ -13,7 +13,7 @@ from c2c_hf.core.gaussian import Gaussians, softmax
 from c2c_hf.core.rows import Rows
 
 _PENALTY = 0.2
-_WRONG_LABELS = 0.1  # Assumed, so that a label the head finds absurd pulls on nothing.
+_WRONG_LABELS = 0.3  # Assumed, so that a label the head finds absurd pulls on nothing.
 _OTHER_DIRECTIONS = 0.5  # How freely the head may move where no class means differ.
 _BIAS = 0.3
 _MARGIN = 25  # In logits, over the number of a class's pictures.
