@@ -35,7 +35,9 @@ def test_the_wheel_does_the_whole_job(installed, small_backbone, tmp_path):
     def c2c(*arguments):
         return json.loads(python("-m", "c2c_hf", *arguments, "--json"))
 
-    timeline = "from c2c_hf.publish.resources import resource; print(*resource('evotrends').glob('timeline.csv'), sep='\\n')"
+    timeline = (
+        "from c2c_hf.publish.resources import resource; print(*resource('evotrends').glob('timeline.csv'), sep='\\n')"
+    )
     shipped = python("-c", timeline).splitlines()
     assert shipped and all(Path(path).is_relative_to(installed) for path in shipped)
     assert (installed / "c2c_hf" / "py.typed").exists()

@@ -19,6 +19,11 @@ def prompt(name: str, suffix: str) -> str:
     return class_key(f"a photo of a {name} {suffix}")
 
 
+def readers_pairs(names: Sequence[str], suffixes: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The names and suffixes of all that a `Reader` asks about these classes."""
+    return [*names, *[""] * len(names), ""], [*suffixes, *suffixes, ""]
+
+
 def class_vectors(text: Text, names: Sequence[str], suffixes: Sequence[str]) -> np.ndarray:
     """For each class, a row that turns a unit picture vector into its zero-shot logit."""
     prompts = [prompt(name, suffix) for name, suffix in zip(names, suffixes, strict=True)]
@@ -46,8 +51,7 @@ class Reader:
         features = rows.examples.features
         for backbone in sorted(range(len(features)), key=lambda index: features[index].aligned is not None):
             if text := features[backbone].text:
-                names, suffixes = [*rows.names, *[""] * rows.classes, ""], [*rows.suffixes, *rows.suffixes, ""]
-                vectors = class_vectors(text, names, suffixes)
+                vectors = class_vectors(text, *readers_pairs(rows.names, rows.suffixes))
                 return cls(rows, backbone, vectors[: rows.classes], vectors[rows.classes : -1], vectors[-1])
         return None
 

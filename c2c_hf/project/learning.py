@@ -9,7 +9,7 @@ from typing import Any
 from c2c_hf.core.classlist import ClassSpec
 from c2c_hf.core.errors import C2CError
 from c2c_hf.core.progress import Progress
-from c2c_hf.core.prompts import prompt
+from c2c_hf.core.prompts import prompt, readers_pairs
 from c2c_hf.core.wording import listed
 from c2c_hf.download import Downloader
 from c2c_hf.embed import Backbone
@@ -56,7 +56,8 @@ def learn(folder: Folder, request: Request, progress: Progress) -> Report:
             def work(arrived: Arrived, progress: Progress) -> list[list[Found]]:
                 return gather(wanted, searcher, downloader, arrived=arrived, progress=progress)
 
-            prompts = [prompt(task.category.name, task.category.suffix) for task in tasks]
+            pairs = readers_pairs([each.name for each in state.classes], [each.suffix for each in state.classes])
+            prompts = list(map(prompt, *pairs))
             found = while_embedding(work, backbones[0], folder, progress, prompts)
         record(
             state,
