@@ -8,6 +8,7 @@ DATA holds `cats/web`, `cats/test` and `flowers102/train`, each a folder of clas
 import argparse
 import json
 import os
+import shutil
 import statistics
 import sys
 import tempfile
@@ -24,6 +25,7 @@ from huggingface_hub.constants import HF_HUB_CACHE
 from picture_server import make_photos, running
 
 from c2c_hf.embed import DEFAULT_BACKBONE
+from c2c_hf.embed.storage import shared_cache
 
 C2C = [sys.executable, "-m", "c2c_hf"]
 STOCK_LEARN = [sys.executable, str(Path(__file__).resolve().with_name("stock_learn.py"))]
@@ -102,6 +104,7 @@ def small(data: Path, photos: Path, folder: Path) -> Iterator[Line]:
 
 def large(data: Path, photos: Path, folder: Path) -> Iterator[Line]:
     *names, later = names_in(data / "flowers102/train")[:101]
+    shutil.rmtree(shared_cache() / "prompts", ignore_errors=True)  # The names must be new, also in a second run.
     with running(make_photos(data / "flowers102/train", photos, 50)) as web:
         tenth = timed(learn(names[:10], web.url, "tenth"), folder)
         ours = timed(learn(names, web.url, "large"), folder)

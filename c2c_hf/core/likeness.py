@@ -1,6 +1,8 @@
 """Whether two pictures are copies, by their pixels. Holds after scaling and recompression, not after a real crop."""
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from PIL import Image
@@ -14,7 +16,11 @@ _COLOUR_GAP = 20  # Mean difference of a pixel, out of 255.
 
 
 def thumbnails(pictures: Sequence[Picture]) -> np.ndarray:
-    return np.array([p.open(4 * _SIDE).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC) for p in pictures])
+    def thumbnail(picture: Picture) -> Image.Image:
+        return picture.open(4 * _SIDE).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return np.array(list(pool.map(thumbnail, pictures)))
 
 
 def edges(thumbnails: np.ndarray) -> np.ndarray:

@@ -23,6 +23,8 @@ from c2c_hf.project.rows import licensed
 from c2c_hf.project.state import LABELLED, Row, State
 from c2c_hf.search import Hit
 
+_PROMPTS = 64
+
 T = TypeVar("T")
 Arrived = Callable[[Picture], None]
 
@@ -160,12 +162,16 @@ def while_embedding(
                 return
             yield picture
 
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(1) as pool, ThreadPoolExecutor(1) as reader:
         future = pool.submit(work, arrivals.put, report)
         future.add_done_callback(lambda _: arrivals.put(None))
         try:
-            backbone.prepare(prompts)
+            # The two towers load side by side. Prompts go in parts, so that a cancelled run need not wait for all.
+            parts = (prompts[first : first + _PROMPTS] for first in range(0, len(prompts), _PROMPTS))
+            prepared = reader.map(backbone.prepare, parts)
             backbone.warm(stream(), cache=folder.features, progress=with_backlog)
+            list(prepared)
         finally:
             stop.set()
+            reader.shutdown(wait=False, cancel_futures=True)
         return future.result()

@@ -57,7 +57,7 @@ def learn(folder: Folder, request: Request, progress: Progress) -> Report:
                 return gather(wanted, searcher, downloader, arrived=arrived, progress=progress)
 
             pairs = readers_pairs([each.name for each in state.classes], [each.suffix for each in state.classes])
-            prompts = list(map(prompt, *pairs))
+            prompts = list(dict.fromkeys(map(prompt, *pairs)))
             found = while_embedding(work, backbones[0], folder, progress, prompts)
         record(
             state,

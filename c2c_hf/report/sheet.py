@@ -1,6 +1,8 @@
 """A contact sheet: titled rows of captioned thumbnails."""
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -32,16 +34,22 @@ def contact_sheet(sections: Sequence[Section], path: Path) -> None:
     sheet = Image.new("RGB", (COLUMNS * cell_width + _GAP, tops[-1]), "white")
     draw = ImageDraw.Draw(sheet)
     caption_font = ImageFont.load_default(11)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        tiles = pool.map(_tile, [picture for _, pictures in sections[: len(tops) - 1] for picture, _ in pictures])
     for (title, pictures), top in zip(sections, tops[:-1], strict=False):
         draw.text((_GAP, top + 4), title, fill="black", font=title_font(title))
-        for index, (picture, caption) in enumerate(pictures):
+        for index, (_, caption) in enumerate(pictures):
             x, y = _GAP + index % COLUMNS * cell_width, top + _TITLE + index // COLUMNS * cell_height
-            sheet.paste(ImageOps.fit(picture.open(_SIDE), (_SIDE, _SIDE), Image.Resampling.BILINEAR), (x, y))
+            sheet.paste(next(tiles), (x, y))
             if caption:
                 draw.rectangle((x, y, x + _SIDE - 1, y + _SIDE - 1), outline="firebrick", width=3)
                 draw.text((x, y + _SIDE + 1), caption[:19], fill="firebrick", font=caption_font)
     with atomic(path) as temporary:
         sheet.save(temporary, "JPEG", quality=85)
+
+
+def _tile(picture: Picture) -> Image.Image:
+    return ImageOps.fit(picture.open(_SIDE), (_SIDE, _SIDE), Image.Resampling.BILINEAR)
 
 
 def title_font(title: str) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
