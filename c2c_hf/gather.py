@@ -79,7 +79,7 @@ def gather(
 ) -> list[list[Found]]:
     """For each of `wanted`, every hit that was tried and what came of it. `arrived` sees each picture at once."""
     tallies = [_Tally(_hits(want, searcher), want.count, set(want.known_pictures)) for want in wanted]
-    searched = asked = answered = 0
+    searched = asked = 0
     pool = ThreadPoolExecutor(_SEARCH_THREADS)
     try:
         searching = {pool.submit(tally.next_hits): tally for tally in tallies if not tally.full}
@@ -91,14 +91,10 @@ def gather(
             progress("search", searched, searches)
             hits = {hit.url: hit for _, class_hits in batch for hit in class_hits}
             asked += len(hits)
-            outcomes = {}
-            with closing(fetch_hits(list(hits.values()), downloader)) as stream:
-                for outcome in stream:
-                    outcomes[outcome.url] = outcome
-                    if outcome.picture:
-                        arrived(downloader.store.get(outcome.picture))
-                    answered += 1
-                    progress("download", answered, asked)
+            stream = fetch_hits(list(hits.values()), downloader)
+            outcomes = receive(
+                stream, downloader.store, asked, done=asked - len(hits), arrived=arrived, progress=progress
+            )
             for tally, class_hits in batch:
                 tally.accept(class_hits, outcomes)
                 if not (tally.full or tally.exhausted):
@@ -106,6 +102,26 @@ def gather(
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     return [tally.found for tally in tallies]
+
+
+def receive(
+    stream: Generator[Outcome],
+    store: PictureStore,
+    total: int,
+    *,
+    done: int = 0,
+    arrived: Callable[[Picture], None] = lambda picture: None,
+    progress: Progress = silent,
+) -> dict[str, Outcome]:
+    """Each link's outcome. `done` of `total` came earlier; an error or a cancellation stops the downloads."""
+    outcomes = {}
+    with closing(stream):
+        for outcome in stream:
+            outcomes[outcome.url] = outcome
+            if outcome.picture:
+                arrived(store.get(outcome.picture))
+            progress("download", done + len(outcomes), total)
+    return outcomes
 
 
 def fetch_hits(hits: Sequence[Hit], downloader: Downloader) -> Generator[Outcome]:

@@ -19,6 +19,7 @@ from c2c_hf.experiments.own_head import head_file, register_head
 from c2c_hf.experiments.settings import Run
 from c2c_hf.experiments.stopwatch import Stopwatch
 from c2c_hf.experiments.training_set import Row, TrainingSet, engine_specs, step_queries
+from c2c_hf.gather import receive
 from c2c_hf.search import Searcher, resolve_engines
 
 _FEATURES_IN_MEMORY = 8  # Sets of pictures; the others are read from the cache on disk again.
@@ -162,13 +163,10 @@ class Workshop(ExitStack):
 
     def _reader(self, run: Run) -> Reader:
         def download(links: Sequence[str]) -> dict[str, Picture]:
-            pictures = {}
             with self._downloader(run) as downloader:
-                for done, outcome in enumerate(downloader.get([Link(link) for link in links]), 1):
-                    self._progress("download", done, len(links))
-                    if outcome.picture:
-                        pictures[outcome.url] = downloader.store.get(outcome.picture)
-            return pictures
+                store = downloader.store
+                outcomes = receive(downloader.get(map(Link, links)), store, len(links), progress=self._progress)
+            return {url: store.get(outcome.picture) for url, outcome in outcomes.items() if outcome.picture}
 
         return Reader(run, download)
 

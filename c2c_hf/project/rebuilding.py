@@ -1,7 +1,6 @@
 """Fills a project from a stranger's links: download, compare with the published hashes, clean and train."""
 
 from collections import Counter, defaultdict
-from contextlib import closing
 from dataclasses import dataclass, replace
 
 from c2c_hf.core.classlist import ClassSpec, check_classes
@@ -11,6 +10,7 @@ from c2c_hf.core.progress import Progress
 from c2c_hf.core.wording import counted, listed
 from c2c_hf.download import Link, Outcome
 from c2c_hf.embed import Backbone
+from c2c_hf.gather import receive
 from c2c_hf.project.collect import Arrived, record_outcomes, while_embedding
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.learning import open_downloader
@@ -51,14 +51,8 @@ def rebuild_into(
         with open_downloader(folder, backbones, allow_private_hosts) as downloader:
 
             def work(arrived: Arrived, progress: Progress) -> list[Outcome]:
-                outcomes = []
-                with closing(downloader.get(links)) as stream:
-                    for outcome in stream:
-                        outcomes.append(outcome)
-                        if outcome.picture:
-                            arrived(downloader.store.get(outcome.picture))
-                        progress("download", len(outcomes), len(links))
-                return outcomes
+                stream = downloader.get(links)
+                return list(receive(stream, downloader.store, len(links), arrived=arrived, progress=progress).values())
 
             outcomes = while_embedding(work, backbones[0], folder, progress)
         dead, changed = _compare(state, shared, outcomes, keep_changed)
