@@ -10,10 +10,11 @@ from c2c_hf.core.files import read_json, write_json
 from c2c_hf.search.records import Hit, Page, Query
 
 
-def page_path(folder: Path, address: str, query: Query, cursor: Any) -> Path:
+def page_path(folder: Path, address: str, revision: int, query: Query, cursor: Any) -> Path:
     # Without the label, so that a renamed class keeps its searches.
     key = json.dumps([address, asdict(replace(query, label="")), cursor], sort_keys=True, default=str)
-    return folder / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json"
+    ending = f"-r{revision}.json" if revision > 1 else ".json"
+    return folder / (hashlib.sha256(key.encode()).hexdigest()[:32] + ending)
 
 
 def load_page(path: Path) -> Page | None:

@@ -65,7 +65,7 @@ class Source:
     def _page(self, query: Query, cursor: Any) -> Page:
         if not isinstance(self.engine, WebEngine):
             return self.engine.page(query, cursor)
-        path = page_path(self._cache, self.engine.web.address, query, cursor) if self._cache else None
+        path = self._cache and page_path(self._cache, self.engine.web.address, self.engine.revision, query, cursor)
         if path and (page := load_page(path)):
             return page
         page = self._ask_in_turn(self.engine, query, cursor)

@@ -82,7 +82,7 @@ FAKES = {
         sends("p", "1"),
     ),
     "bing": Fake("bing", _bing, sends("first", "1"), q, sends("adlt", "strict")),
-    "openverse": Fake("openverse", _openverse, sends("page", "1"), q, sends("mature", "false")),
+    "openverse": Fake("openverse", _openverse, sends("page", "1"), q, sends("mature", None)),
     "flickr": Fake(
         "flickr", _flickr, sends("page", "1"), lambda r: r.query["text"], sends("safe_search", "1"), "FLICKR_API_KEY"
     ),

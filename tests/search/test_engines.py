@@ -9,6 +9,7 @@ import pytest
 
 from c2c_hf.core.errors import C2CError
 from c2c_hf.search import resolve_engines, web
+from c2c_hf.search.engines import ENGINES
 from tests.search.fakes import FAKES, links, searxng
 from tests.support.server import Reply
 
@@ -123,6 +124,25 @@ def test_openverse_goes_past_an_empty_page_and_stops_at_its_depth(start, search)
 
     server = start("openverse", answer)
     assert len(search(["openverse"])[0]) == 11 and len(server.requests) == 12
+
+
+def test_openverse_leaves_out_every_hit_that_it_marks_sensitive(start, search):
+    body = FAKES["openverse"].body(links(3)) | {"page_count": 1}
+    body["results"][0] |= {"mature": True}
+    body["results"][1] |= {"mature": False, "unstable__sensitivity": ["sensitive_text"]}
+    body["results"][2] |= {"mature": False, "unstable__sensitivity": []}
+    start("openverse", lambda request: body)
+    assert [hit.url for hit in search(["openverse"])[0]] == links(3)[2:]
+
+
+@pytest.mark.parametrize("name", ["openverse", "bing"])
+def test_pages_cached_at_an_earlier_revision_are_asked_for_again(start, search, monkeypatch, name):
+    server = start(name, FAKES[name].handler(links(6, "unsafe")))
+    with monkeypatch.context() as released:
+        released.setattr(ENGINES[name], "revision", 1)
+        search([name], limit=6)
+    server.handler = FAKES[name].handler(links(6))
+    assert [hit.url for hit in search([name], limit=6)[0]] == links(6)
 
 
 def test_commons_takes_a_name_as_words_and_names_the_contact(start, search, monkeypatch):

@@ -38,6 +38,7 @@ class WebEngine(Engine):
     rate: tuple[int, float] = (1, 1.0)  # Requests, seconds.
     variables: ClassVar[tuple[str, ...]] = ()  # One of these must hold its key.
     as_browser: ClassVar[bool] = False
+    revision: ClassVar[int] = 1  # Raise it when the pages that are already cached must no longer be used.
 
     def __init__(self, argument: str) -> None:
         self.key = self.from_environment()

@@ -15,6 +15,7 @@ class Bing(WebEngine):
     name = "bing"
     address = "https://www.bing.com"
     safe_search = True
+    revision = 2  # Revision 1 cached blocks that looked like results.
     as_browser = True
 
     def page(self, query: Query, cursor: Any) -> Page:

@@ -15,13 +15,15 @@ class Openverse(WebEngine):
     address = "https://api.openverse.org"
     rate = (20, 61.0)
     safe_search = True
+    revision = 2  # Revision 1 asked with safe search off.
     filters = frozenset({"licence"})
     notice = "is used through the Openverse API; c2c-hf is not endorsed or certified by Openverse"
 
     def page(self, query: Query, cursor: Any) -> Page:
         number = cursor or 1
         licences = ",".join(sorted(allowed_licences(query.licence))) if query.licence else None
-        params = {"q": query.text, "page": number, "page_size": _PAGE, "mature": "false", "license": licences}
+        # Safe search is on only while `mature` is absent: any value of it, even "false", turns the filter off.
+        params = {"q": query.text, "page": number, "page_size": _PAGE, "license": licences}
         reply = self.web.get("/v1/images/", params)
         if number > 1 and reply.status in (400, 401):  # How it says "too deep".
             return Page([], doubtful=True)
@@ -35,7 +37,7 @@ class Openverse(WebEngine):
                 author=item.get("creator"),
             )
             for item in body["results"]
-            if not item.get("mature")
+            if not (item.get("mature") or item.get("unstable__sensitivity"))
         ]
         # It removes dead links from each page, so a short or empty one need not be the last.
         return Page(hits, number + 1 if number < min(int(body["page_count"]), _PAGES) else None)
