@@ -163,7 +163,7 @@ def main() -> None:
     if arguments.child:
         return contend(arguments.child, arguments.backbone, arguments.folder)
 
-    from c2c_hf.core.gaussian import unit
+    from c2c_hf.core.vectors import unit
 
     results = measure(arguments.folder, arguments.backbone, arguments.pictures, arguments.only)
     print(f"{arguments.backbone}, {len(results[STOCK]['vectors'])} pictures, {os.cpu_count()} cores\n")

@@ -17,10 +17,10 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from c2c_hf.cli import console
-from c2c_hf.core.labelled import read_labelled
 from c2c_hf.experiments.markdown import main_table
 from c2c_hf.experiments.recipe import load_recipe
 from c2c_hf.experiments.runner import run_recipe
+from c2c_hf.readers.labelled import read_labelled
 
 RECIPES = Path(__file__).resolve().with_name("recipes")
 TIMED = "cifar100-sweep"

@@ -19,10 +19,10 @@ import numpy as np
 from c2c_hf.clean.duplicates import whitened
 from c2c_hf.clean.neighbours import nearest
 from c2c_hf.core.examples import Examples, Features, Text
-from c2c_hf.core.gaussian import unit
-from c2c_hf.core.rows import Rows
 from c2c_hf.core.tuning import Tuning
+from c2c_hf.core.vectors import unit
 from c2c_hf.fit import fit
+from c2c_hf.stats.rows import Rows
 
 WIDTH, BLOCK = 768, 10_000
 CLEAN, WRONG, JUNK, COPY = range(4)

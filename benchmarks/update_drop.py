@@ -15,14 +15,14 @@ from pathlib import Path
 
 import numpy as np
 
+from c2c_hf.core.classlist import class_key
 from c2c_hf.core.examples import Examples
-from c2c_hf.core.labelled import read_labelled
-from c2c_hf.core.names import class_key
+from c2c_hf.core.messages import silent
 from c2c_hf.core.pictures import Picture, picture_files
-from c2c_hf.core.progress import silent
 from c2c_hf.core.tuning import Tuning
 from c2c_hf.embed import Backbone
 from c2c_hf.fit import fit
+from c2c_hf.readers.labelled import read_labelled
 from c2c_hf.train.evidence import overlap_rates, plot_evidence
 from c2c_hf.train.selectors import SELECTORS
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 
 if TYPE_CHECKING:
     from c2c_hf.model import Classifier

@@ -10,13 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from c2c_hf.core.calibration import sharpness_for
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.examples import Examples, Features
-from c2c_hf.core.gaussian import Gaussians, softmax, squared_distances, squares, unit
+from c2c_hf.core.messages import C2CError
 from c2c_hf.core.predictors import Layers, joined
-from c2c_hf.core.rows import Rows
+from c2c_hf.core.vectors import softmax, squared_distances, squares, unit
 from c2c_hf.fit import Fit
+from c2c_hf.stats.gaussian import Gaussians, sharpness_for
+from c2c_hf.stats.rows import Rows
 from c2c_hf.train.heads.gda import gda_weight, text_prior
 
 _PER_CLASS, _AT_LEAST = 5, 20  # Unlabelled pictures needed.

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from c2c_hf.clean import CLEANERS
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.examples import Examples, Features, Verdicts
-from c2c_hf.core.novelty import Novelty
+from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.predictors import Layers, Predictor
-from c2c_hf.core.progress import Progress, silent
 from c2c_hf.core.tuning import Tuning
+from c2c_hf.stats.novelty import Novelty
 from c2c_hf.train.heads import HEADS
 from c2c_hf.train.heads.linear import plan_linear
 from c2c_hf.train.history import Epoch

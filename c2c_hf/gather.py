@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
+from c2c_hf.core.messages import Progress, silent
 from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture
-from c2c_hf.core.progress import Progress, silent
 from c2c_hf.download import Downloader, Link, Outcome
 from c2c_hf.search import Hit, Query, Searcher
 

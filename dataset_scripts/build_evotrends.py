@@ -11,11 +11,9 @@ import typer
 
 from c2c_hf.clean import CLEANERS
 from c2c_hf.cli import console
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.examples import Examples
-from c2c_hf.core.progress import Progress
+from c2c_hf.core.messages import C2CError, Progress, listed
 from c2c_hf.core.tuning import Tuning
-from c2c_hf.core.wording import listed
 from c2c_hf.download import Downloader, known_outcomes
 from c2c_hf.embed import Backbone
 from c2c_hf.gather import Wanted, gather

@@ -14,8 +14,7 @@ from PIL import Image
 
 from c2c_hf.app.job import Job, Work
 from c2c_hf.core.classlist import ClassSpec
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.progress import Progress
+from c2c_hf.core.messages import C2CError, Progress
 from c2c_hf.model import Classifier
 from c2c_hf.model.inputs import Input, to_picture
 from c2c_hf.model.saving import loads_in_stock_pipeline

@@ -7,8 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Executor, Future
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.progress import Progress
+from c2c_hf.core.messages import C2CError, Progress
 from c2c_hf.report.summary import Report
 
 Work = Callable[[Progress], Report]

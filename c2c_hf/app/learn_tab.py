@@ -10,7 +10,7 @@ import gradio as gr
 from c2c_hf.app.desk import Desks
 from c2c_hf.app.markup import panel, render, told
 from c2c_hf.app.visitors import MOST_CLASSES, MOST_PER_CLASS
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.fit import CLEAN_NAMES, HEAD_NAMES
 from c2c_hf.project.settings import Settings
 from c2c_hf.report.summary import by_label, count_rows

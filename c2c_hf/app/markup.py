@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import gradio as gr
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.search.links import web_link
 
 _HERE = Path(__file__).parent

@@ -8,7 +8,7 @@ import gradio as gr
 
 from c2c_hf.app.desk import Desk, Desks
 from c2c_hf.app.markup import panel, render, told
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.report.confusion import Cell, most_confused
 
 _MOST_IN_MATRIX = 24

@@ -7,7 +7,7 @@ import gradio as gr
 
 from c2c_hf.app.desk import Desk, Desks
 from c2c_hf.app.markup import panel, render, told
-from c2c_hf.core.wording import counted
+from c2c_hf.core.messages import counted
 from c2c_hf.project.state import Row
 
 Key = tuple[str, str]  # The class that a picture was found for, which a move does not change, and its hash.

@@ -19,7 +19,7 @@ from c2c_hf.app.guard import Guard
 from c2c_hf.app.markup import SCRIPT, STYLE
 from c2c_hf.app.page import build_page
 from c2c_hf.app.visitors import Visitors
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 
 LOOPBACK = "127.0.0.1"
 MOST_UPLOAD = "30mb"

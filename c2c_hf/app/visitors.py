@@ -11,11 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from c2c_hf.app.desk import Desk
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.classlist import class_key
 from c2c_hf.core.files import atomic
-from c2c_hf.core.names import class_key
-from c2c_hf.core.progress import Progress
-from c2c_hf.core.wording import listed
+from c2c_hf.core.messages import C2CError, Progress, listed
 from c2c_hf.embed.storage import link_or_copy
 from c2c_hf.model import Classifier
 from c2c_hf.project import Project

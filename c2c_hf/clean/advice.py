@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from c2c_hf.clean.reasons import Reason
-from c2c_hf.core.rows import Rows
+from c2c_hf.stats.rows import Rows
 
 _SHARED = 0.25  # Of the smaller class.
 _MOST_WARNINGS = 20

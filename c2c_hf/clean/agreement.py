@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from c2c_hf.core.gaussian import Gaussians, softmax
-from c2c_hf.core.prompts import Reader
-from c2c_hf.core.rows import Rows
+from c2c_hf.core.vectors import softmax
+from c2c_hf.stats.gaussian import Gaussians
+from c2c_hf.stats.prompts import Reader
+from c2c_hf.stats.rows import Rows
 
 _BY_PICTURES = (0.05, 0.1, 0.025, 0.2, 0.4, 1.0)  # A tie goes to the first.
 _BY_NAME = (0.5, 1.0, 0.0)

@@ -9,9 +9,9 @@ from c2c_hf.clean.family import strays
 from c2c_hf.clean.reasons import Reason, verdicts
 from c2c_hf.clean.topic import off_topic
 from c2c_hf.core.examples import Examples, Verdicts
-from c2c_hf.core.prompts import Reader
-from c2c_hf.core.rows import Rows
 from c2c_hf.core.tuning import Tuning
+from c2c_hf.stats.prompts import Reader
+from c2c_hf.stats.rows import Rows
 
 _ROUNDS = 2
 _DOUBTFUL = 0.3

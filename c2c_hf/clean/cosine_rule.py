@@ -13,9 +13,9 @@ from c2c_hf.clean.duplicates import repeats
 from c2c_hf.clean.neighbours import groups
 from c2c_hf.clean.reasons import Reason, verdicts
 from c2c_hf.core.examples import Examples, Verdicts
-from c2c_hf.core.gaussian import unit
-from c2c_hf.core.rows import Rows
 from c2c_hf.core.tuning import Tuning
+from c2c_hf.core.vectors import unit
+from c2c_hf.stats.rows import Rows
 
 _COMPARED = 2048  # In a larger class, "half of the rest" is estimated from this many.
 _NEIGHBOURS = 4

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from c2c_hf.clean.neighbours import EXACT_UP_TO, Read, groups, nearest
-from c2c_hf.core.gaussian import Gaussians, squares, unit
-from c2c_hf.core.likeness import LIKENESS, edges, same_colours, thumbnails
 from c2c_hf.core.pictures import Picture
-from c2c_hf.core.rows import Rows
+from c2c_hf.core.vectors import squares, unit
+from c2c_hf.stats.gaussian import Gaussians
+from c2c_hf.stats.likeness import LIKENESS, edges, same_colours, thumbnails
+from c2c_hf.stats.rows import Rows
 
 # Squared distances, where two pictures of a class are usually 2 apart.
 _SAME = 0.08  # Decides where there are no pixels to look at.

@@ -6,8 +6,9 @@ they are unrelated, every picture is far from the others, nothing stands out, an
 
 import numpy as np
 
-from c2c_hf.core.gaussian import class_means, unit
-from c2c_hf.core.rows import Rows
+from c2c_hf.core.vectors import unit
+from c2c_hf.stats.gaussian import class_means
+from c2c_hf.stats.rows import Rows
 
 _DEVIATIONS = 2.0
 _LEAST_RATIO = 1.4  # To the median, for data so even that a deviation is next to nothing.

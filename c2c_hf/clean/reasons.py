@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 from c2c_hf.core.examples import Verdicts
-from c2c_hf.core.rows import Rows
+from c2c_hf.stats.rows import Rows
 
 
 class Reason(IntEnum):

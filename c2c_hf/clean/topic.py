@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from c2c_hf.core.gaussian import squares
-from c2c_hf.core.prompts import Reader
+from c2c_hf.core.vectors import squares
+from c2c_hf.stats.prompts import Reader
 
 # In logits, as gains over the blank prompt.
 _OFF_TOPIC = -0.5

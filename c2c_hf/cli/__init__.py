@@ -9,7 +9,7 @@ import typer
 
 from c2c_hf import __version__
 from c2c_hf.cli import console, learn, manage, run, sharing, use
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for _command in (

@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.progress import Progress
+from c2c_hf.core.messages import C2CError, Progress
 
 if TYPE_CHECKING:
     from c2c_hf.project import Project

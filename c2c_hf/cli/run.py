@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from c2c_hf.cli import console
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 
 
 def run(

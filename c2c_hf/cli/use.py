@@ -6,8 +6,7 @@ import typer
 
 from c2c_hf.cli import console
 from c2c_hf.cli.console import DEFAULT_PROJECT, JsonOption, PrivateHostsOption, ProjectOption
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.wording import counted
+from c2c_hf.core.messages import C2CError, counted
 
 
 def predict(

@@ -1,1 +1,1 @@
-"""What every stage shares: the records that pass between them, and file handling."""
+"""The records that pass between stages, and the few helpers that every stage needs."""

@@ -13,8 +13,8 @@ from pathlib import Path
 from PIL import Image, UnidentifiedImageError
 
 from c2c_hf.core.decoding import DECODE_ERRORS, decode, identify
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import atomic
+from c2c_hf.core.messages import C2CError
 
 MAX_PIXELS = 120_000_000
 _SUFFIX = re.compile(r"\.(a?png|avifs?|bmp|gif|hei[cf]|ico|jfif|jp2|jpe?g|jpe|mpo|p[bgp]m|tiff?|webp)", re.IGNORECASE)

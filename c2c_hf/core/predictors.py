@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from c2c_hf.core.examples import Features
-from c2c_hf.core.gaussian import softmax, unit
+from c2c_hf.core.vectors import softmax, unit
 
 _RANKING_DEPTH = 64
 _SHARPNESS = 20  # From cosines to logits.

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from numbers import Integral, Real
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 
 BUDGETS = {"tight": 0.5, "normal": 1, "relaxed": 4}  # In epochs over the first timestep.
 

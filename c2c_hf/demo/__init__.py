@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.progress import Progress
+from c2c_hf.core.messages import C2CError, Progress
 from c2c_hf.demo.drawing import THINGS, draw
 from c2c_hf.demo.web import drawn_web
 from c2c_hf.project import Project

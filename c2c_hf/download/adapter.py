@@ -19,7 +19,7 @@ from typing import Any
 import fsspec
 import pyarrow as pa
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.download.records import Job, Result
 
 _ALIAS = "_c2c_img2dataset"

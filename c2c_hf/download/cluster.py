@@ -12,8 +12,8 @@ from typing import Any, cast
 
 import ray
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.identity import user_agent
+from c2c_hf.core.messages import C2CError
+from c2c_hf.core.network import user_agent
 from c2c_hf.download import adapter
 from c2c_hf.download.fetch import Fetcher
 from c2c_hf.download.hosts import Hosts, Turn

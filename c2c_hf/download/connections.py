@@ -19,7 +19,7 @@ from urllib3.exceptions import LocationValueError
 from urllib3.util import Url, parse_url
 from urllib3.util.connection import create_connection
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.download import guard
 from c2c_hf.download.hosts import HOST_LIMIT
 from c2c_hf.download.records import Failure

@@ -12,8 +12,8 @@ from typing import Protocol, Self
 
 from PIL import Image, ImageChops, ImageStat
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.identity import user_agent
+from c2c_hf.core.messages import C2CError
+from c2c_hf.core.network import user_agent
 from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture
 from c2c_hf.download import journal
 from c2c_hf.download.allowance import Allowance

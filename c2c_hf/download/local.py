@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from c2c_hf.core.identity import user_agent
+from c2c_hf.core.network import user_agent
 from c2c_hf.download.fetch import Fetcher
 from c2c_hf.download.hosts import Hosts
 from c2c_hf.download.records import Job, Result

@@ -8,7 +8,7 @@ from functools import lru_cache
 from protego import Protego
 from urllib3.util import Url
 
-from c2c_hf.core.identity import AGENT
+from c2c_hf.core.network import AGENT
 from c2c_hf.download.hosts import REST_SECONDS
 from c2c_hf.download.records import Failure
 

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.examples import Features, Text
+from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.core.pictures import Picture
-from c2c_hf.core.progress import Progress, silent
 from c2c_hf.core.views import VIEWS
 from c2c_hf.embed.body import Body
 from c2c_hf.embed.cache import VectorCache

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import write_json
+from c2c_hf.core.messages import C2CError
 from c2c_hf.embed.families import is_native
 from c2c_hf.embed.storage import (
     Tensors,

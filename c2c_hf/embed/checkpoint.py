@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.hub import is_hub_id, stop_telemetry
+from c2c_hf.core.messages import C2CError
+from c2c_hf.core.network import is_hub_id, stop_telemetry
 from c2c_hf.embed.storage import Tensors, key_of, load_settings, load_tensors, reading, stamp
 
 _INDEX = "model.safetensors.index.json"

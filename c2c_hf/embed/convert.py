@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import atomic_folder
+from c2c_hf.core.messages import C2CError
 from c2c_hf.embed.body import FACTS, Body
 from c2c_hf.embed.checkpoint import Checkpoint
 from c2c_hf.embed.families import FOLDED, ONE_TOWER, Shape, is_native

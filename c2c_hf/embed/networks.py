@@ -12,7 +12,7 @@ import transformers
 from PIL import Image
 from safetensors import SafetensorError
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.embed.body import Body
 from c2c_hf.embed.checkpoint import Checkpoint
 from c2c_hf.embed.families import FOLDED

@@ -13,8 +13,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import atomic, read_json, write_json
+from c2c_hf.core.messages import C2CError
 
 Tensors = dict[str, np.ndarray]
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from c2c_hf.core.examples import Text
-from c2c_hf.core.gaussian import unit
+from c2c_hf.core.vectors import unit
 from c2c_hf.embed.cache import VectorCache
 from c2c_hf.embed.checkpoint import Checkpoint
 from c2c_hf.embed.families import ACTIVATIONS, Shape, is_native

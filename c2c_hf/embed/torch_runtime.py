@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.embed.body import WEIGHTS, Body
 from c2c_hf.embed.networks import features_of, load_network, load_processor
 from c2c_hf.embed.preprocess import Preprocessing

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import atomic
+from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.views import shrink
 from c2c_hf.experiments.training_set import Row

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from c2c_hf.core.likeness import LIKENESS, edges, same_colours, thumbnails
 from c2c_hf.core.pictures import Picture
+from c2c_hf.stats.likeness import LIKENESS, edges, same_colours, thumbnails
 
 _BLOCK = 1024
 

@@ -4,7 +4,7 @@ import importlib.util
 import sys
 from pathlib import Path
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.experiments.settings import Run
 from c2c_hf.train.heads import HEADS
 from c2c_hf.train.job import Looped

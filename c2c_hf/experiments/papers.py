@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.tables import read_yaml
+from c2c_hf.core.messages import C2CError
+from c2c_hf.readers.tables import read_yaml
 
 # What a quoted row used unless it says otherwise.
 _USUAL = {"data": "web", "clean": "none", "budget": None, "top_k": None, "sampling": "balanced", "release": "journal"}

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.tables import read_yaml
+from c2c_hf.core.messages import C2CError
 from c2c_hf.experiments.settings import KEYS, Run, checked_run
+from c2c_hf.readers.tables import read_yaml
 
 MAX_RUNS = 10_000
 _SHIPPED = Path(__file__).with_name("recipes")

@@ -7,9 +7,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import atomic, read_json, write_json
-from c2c_hf.core.progress import Progress, silent
+from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.experiments import plots
 from c2c_hf.experiments.continual import run_steps
 from c2c_hf.experiments.finished import run_id, save_run, versions

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, TypeAdapter, ValidationError
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.tables import parse_date
+from c2c_hf.core.messages import C2CError
 from c2c_hf.core.tuning import Tuning
+from c2c_hf.readers.tables import parse_date
 from c2c_hf.search import resolve_engines
 
 Several = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from c2c_hf.core.messages import Progress
 from c2c_hf.core.pictures import Picture
-from c2c_hf.core.progress import Progress
 from c2c_hf.download import Downloader
 from c2c_hf.experiments.benchmark import Benchmark, Split
 from c2c_hf.experiments.settings import Run, Setup

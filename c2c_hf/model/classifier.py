@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.examples import Features
-from c2c_hf.core.gaussian import softmax
-from c2c_hf.core.novelty import Novelty
+from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.predictors import Predictor, from_arrays
-from c2c_hf.core.progress import Progress, silent
+from c2c_hf.core.vectors import softmax
 from c2c_hf.embed import Backbone
 from c2c_hf.embed.body import Body
 from c2c_hf.embed.checkpoint import locate
@@ -22,6 +20,7 @@ from c2c_hf.embed.storage import load_tensors
 from c2c_hf.model.inputs import Input, expand, to_picture
 from c2c_hf.model.manifest import NOVELTY, PREDICTOR, Manifest
 from c2c_hf.model.saving import loads_in_stock_pipeline
+from c2c_hf.stats.novelty import Novelty
 
 NONE_OF_THESE = "none of these"
 _CLOSE_CALL = 0.3  # In logits: twice the largest error seen from bf16.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import ExifTags, Image
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import Picture, UnreadablePicture, picture_files
 
 Input = str | os.PathLike[str] | bytes | Image.Image | Picture

@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import write_json
+from c2c_hf.core.messages import C2CError
 from c2c_hf.embed.storage import load_settings
 
 MANIFEST = "c2c.json"

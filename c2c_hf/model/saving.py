@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import atomic_folder, write_json
-from c2c_hf.core.novelty import Novelty
+from c2c_hf.core.messages import C2CError
 from c2c_hf.core.predictors import Layers, Predictor, to_arrays
 from c2c_hf.embed import Backbone
 from c2c_hf.embed.body import WEIGHTS, Body, write_index
 from c2c_hf.embed.storage import save_tensors
 from c2c_hf.model.manifest import MANIFEST, NOVELTY, PREDICTOR, Manifest
+from c2c_hf.stats.novelty import Novelty
 
 _STOCK_HEAD = "head.safetensors"
 

@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from c2c_hf.core.classlist import ClassSpec, check_classes, read_classes
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.classlist import ClassSpec, check_classes
 from c2c_hf.core.files import recover_folder
-from c2c_hf.core.gaussian import unit
-from c2c_hf.core.labelled import read_labelled
+from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.core.pictures import picture_files
-from c2c_hf.core.progress import Progress, silent
+from c2c_hf.core.vectors import unit
 from c2c_hf.download import Downloader
 from c2c_hf.embed import Backbone
 from c2c_hf.gather import copy_file
@@ -24,6 +22,8 @@ from c2c_hf.project.folder import Folder
 from c2c_hf.project.refit import commit
 from c2c_hf.project.settings import Settings, Several, Text, several, source
 from c2c_hf.project.state import Row, State
+from c2c_hf.readers.class_lists import read_classes
+from c2c_hf.readers.labelled import read_labelled
 from c2c_hf.report.summary import Report
 from c2c_hf.search.queries import When
 

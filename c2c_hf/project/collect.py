@@ -9,11 +9,8 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.labelled import read_labelled
+from c2c_hf.core.messages import C2CError, Progress, listed
 from c2c_hf.core.pictures import Picture, PictureStore
-from c2c_hf.core.progress import Progress
-from c2c_hf.core.wording import listed
 from c2c_hf.download import Outcome
 from c2c_hf.embed import Backbone
 from c2c_hf.gather import Found, Wanted
@@ -21,6 +18,7 @@ from c2c_hf.project.folder import Folder
 from c2c_hf.project.plan import Task
 from c2c_hf.project.rows import licensed
 from c2c_hf.project.state import LABELLED, Row, State
+from c2c_hf.readers.labelled import read_labelled
 from c2c_hf.search import Hit
 
 _PROMPTS = 64

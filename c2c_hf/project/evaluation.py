@@ -4,17 +4,15 @@ from contextlib import suppress
 
 import numpy as np
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import atomic
-from c2c_hf.core.labelled import LabelledPictures
-from c2c_hf.core.progress import Progress
-from c2c_hf.core.wording import counted, listed
+from c2c_hf.core.messages import C2CError, Progress, counted, listed
 from c2c_hf.metrics import accuracy_report, confusion_matrix, per_class_accuracy
 from c2c_hf.model import Classifier
 from c2c_hf.project.collect import storable
 from c2c_hf.project.folder import Busy, Folder
 from c2c_hf.project.record import CARD, card
 from c2c_hf.project.state import Row, State
+from c2c_hf.readers.labelled import LabelledPictures
 
 
 def evaluate(

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import atomic, read_json, recover_folder, write_json
+from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import PictureStore
-from c2c_hf.core.tables import parquet_bytes
 from c2c_hf.project.settings import Settings
 from c2c_hf.project.state import Category, Search, State
+from c2c_hf.readers.tables import parquet_bytes
 
 FORMAT = 1
 

@@ -7,10 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from c2c_hf.core.classlist import ClassSpec
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.progress import Progress
-from c2c_hf.core.prompts import prompt, readers_pairs
-from c2c_hf.core.wording import listed
+from c2c_hf.core.messages import C2CError, Progress, listed
 from c2c_hf.download import Downloader
 from c2c_hf.embed import Backbone
 from c2c_hf.gather import Found, Wanted, gather
@@ -24,6 +21,7 @@ from c2c_hf.project.upkeep import erase, reconcile
 from c2c_hf.report.summary import Report
 from c2c_hf.search import Searcher
 from c2c_hf.search.queries import When
+from c2c_hf.stats.prompts import prompt, readers_pairs
 
 _STORED_SIDE = 256
 _SEARCH_OPTIONS = ("suffix", "engine", "per_class", "top_k", "licence")

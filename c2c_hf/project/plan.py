@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from datetime import date
 from itertools import count
 
-from c2c_hf.core.classlist import ClassSpec, check_classes
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.names import class_key
+from c2c_hf.core.classlist import ClassSpec, check_classes, class_key
+from c2c_hf.core.messages import C2CError
 from c2c_hf.project.state import Category, Search, State
 from c2c_hf.search import Query, queries_for
 from c2c_hf.search.queries import When, parse_filters

@@ -3,11 +3,8 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
-from c2c_hf.core.classlist import ClassSpec, check_classes
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.names import class_key
-from c2c_hf.core.progress import Progress
-from c2c_hf.core.wording import counted, listed
+from c2c_hf.core.classlist import ClassSpec, check_classes, class_key
+from c2c_hf.core.messages import C2CError, Progress, counted, listed
 from c2c_hf.download import Link, Outcome
 from c2c_hf.embed import Backbone
 from c2c_hf.gather import receive

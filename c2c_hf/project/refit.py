@@ -9,10 +9,9 @@ from functools import partial
 import numpy as np
 
 from c2c_hf import __version__
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.classlist import class_key
 from c2c_hf.core.examples import Examples
-from c2c_hf.core.names import class_key
-from c2c_hf.core.progress import Progress
+from c2c_hf.core.messages import C2CError, Progress
 from c2c_hf.embed import Backbone
 from c2c_hf.fit import Fit, fit
 from c2c_hf.model import save_model

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.core.tuning import Tuning
 from c2c_hf.embed import DEFAULT_BACKBONE
 from c2c_hf.fit import check

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from c2c_hf import publish
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import atomic_folder
+from c2c_hf.core.messages import C2CError
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.rebuilding import Rebuilt, rebuild_into
 from c2c_hf.project.record import record

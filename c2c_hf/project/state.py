@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.names import class_key
+from c2c_hf.core.classlist import class_key
+from c2c_hf.core.messages import C2CError
 from c2c_hf.project.settings import Settings
 
 Row = dict[str, Any]

@@ -5,10 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import closing
 
-from c2c_hf.core.classlist import ClassSpec, check_classes
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.names import class_key
-from c2c_hf.core.progress import Progress
+from c2c_hf.core.classlist import ClassSpec, check_classes, class_key
+from c2c_hf.core.messages import C2CError, Progress
 from c2c_hf.download import Downloader, Outcome, known_outcomes
 from c2c_hf.embed import forget
 from c2c_hf.project.collect import record_outcomes, storable

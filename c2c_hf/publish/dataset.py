@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import json_bytes
-from c2c_hf.core.tables import parquet_bytes
-from c2c_hf.core.wording import counted
+from c2c_hf.core.messages import C2CError, counted
 from c2c_hf.publish.cards import dataset_card
 from c2c_hf.publish.files import Files, write_files
 from c2c_hf.publish.privacy import COLUMNS, Links, Record, Row, looks_internal, public_links, public_settings
+from c2c_hf.readers.tables import parquet_bytes
 
 FORMAT = 1
 MANIFEST = "c2c-dataset.json"

@@ -7,8 +7,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.hub import is_hub_id, stop_telemetry
+from c2c_hf.core.messages import C2CError
+from c2c_hf.core.network import is_hub_id, stop_telemetry
 from c2c_hf.publish.files import Files
 
 if TYPE_CHECKING:

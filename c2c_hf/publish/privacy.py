@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from c2c_hf.core.hub import is_hub_id
+from c2c_hf.core.network import is_hub_id
 from c2c_hf.download.guard import is_public
 from c2c_hf.search.links import web_link
 

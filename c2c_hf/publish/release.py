@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import json_bytes, read_json
+from c2c_hf.core.messages import C2CError
 from c2c_hf.model.manifest import MANIFEST
 from c2c_hf.publish.cards import model_card
 from c2c_hf.publish.dataset import LINKS, dataset_files, link_warnings

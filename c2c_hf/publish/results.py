@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import json_bytes, read_json
+from c2c_hf.core.messages import C2CError
 from c2c_hf.publish.cards import TAGS, as_text, render
 from c2c_hf.publish.files import Files
 from c2c_hf.publish.hub import Repository, check_push

@@ -3,7 +3,7 @@
 import numpy as np
 
 from c2c_hf.clean.neighbours import nearest
-from c2c_hf.core.gaussian import unit
+from c2c_hf.core.vectors import unit
 
 TEST_SHARE = 0.24  # The paper's 11,317 of 47,553.
 # After centring, this cosine means much the same for DINOv2 and SigLIP; on raw features it does not.

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import read_json
-from c2c_hf.core.hub import is_hub_id
-from c2c_hf.core.tables import rows_of_arrow
+from c2c_hf.core.messages import C2CError
+from c2c_hf.core.network import is_hub_id
 from c2c_hf.publish.dataset import FORMAT, LINKS, MANIFEST
 from c2c_hf.publish.hub import download_dataset
 from c2c_hf.publish.privacy import COLUMNS, link_row, public_link, public_settings
+from c2c_hf.readers.tables import rows_of_arrow
 
 MOST_LINKS = 5_000_000
 

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from c2c_hf.core.classlist import ClassSpec, check_classes
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.names import class_key
-from c2c_hf.core.tables import parse_date, read_table
+from c2c_hf.core.classlist import ClassSpec, check_classes, class_key
+from c2c_hf.core.messages import C2CError
 from c2c_hf.publish.resources import resource
+from c2c_hf.readers.tables import parse_date, read_table
 
 EVOTRENDS = resource("evotrends/timeline.csv")
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 from transformers import ResNetConfig, ResNetModel
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import write_json
+from c2c_hf.core.messages import C2CError
 
 _PROCESSOR = {  # As MoCoV3 is evaluated: the shorter side to 256 px, bilinear, then the central 224.
     "image_processor_type": "ConvNextImageProcessor",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from accelerate import Accelerator
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.embed import Backbone
 from c2c_hf.scripts.source import add_options, embed, read_source
 

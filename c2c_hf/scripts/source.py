@@ -8,16 +8,15 @@ from pathlib import Path
 import numpy as np
 from accelerate import Accelerator
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.classlist import class_key
 from c2c_hf.core.examples import Examples, Features
-from c2c_hf.core.labelled import read_labelled
-from c2c_hf.core.names import class_key
+from c2c_hf.core.messages import C2CError, silent
 from c2c_hf.core.pictures import Picture
-from c2c_hf.core.progress import silent
 from c2c_hf.embed import Backbone
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.refit import examples_of, training_rows
 from c2c_hf.project.settings import Settings
+from c2c_hf.readers.labelled import read_labelled
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ import pyarrow.parquet as pq
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.tracking import get_available_trackers
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.files import atomic, write_json
+from c2c_hf.core.messages import C2CError
 from c2c_hf.core.tuning import Tuning
 from c2c_hf.embed import Backbone
 from c2c_hf.fit import Fit, check, fit

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.search.records import Query
 
 # Whole words only, so cocker, shiitake, Essex and titmouse pass. "tit", "sperm", "booby" and "breast" name

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 
 _OPEN = frozenset({"cc0", "pdm", "by", "by-sa"})
 GROUPS = {

@@ -5,8 +5,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from c2c_hf.core.classlist import CONTROL_CHARACTERS
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.tables import parse_date
+from c2c_hf.core.messages import C2CError
+from c2c_hf.readers.tables import parse_date
 from c2c_hf.search.records import Hit
 
 _MAX_LINK = 8192

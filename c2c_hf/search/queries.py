@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from datetime import date
 
 from c2c_hf.core.classlist import ClassSpec
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.tables import lies_within, parse_date
+from c2c_hf.core.messages import C2CError
+from c2c_hf.readers.tables import lies_within, parse_date
 from c2c_hf.search.licences import allowed_licences
 from c2c_hf.search.records import Query
 

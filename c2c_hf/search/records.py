@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.search.engines import ENGINES
 from c2c_hf.search.engines.base import WebEngine
 from c2c_hf.search.explicit import refuse_explicit

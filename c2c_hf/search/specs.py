@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Sequence
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.search.engines import DEFAULT_ENGINES, ENGINES
 from c2c_hf.search.engines.base import Engine, WebEngine
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.search.engines import ENGINES
 from c2c_hf.search.engines.base import WebEngine
 from c2c_hf.search.records import Query

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from c2c_hf.core.identity import user_agent
+from c2c_hf.core.network import user_agent
 from c2c_hf.search.records import EngineBusy, EngineDown, EngineError, EngineSilent
 
 if TYPE_CHECKING:

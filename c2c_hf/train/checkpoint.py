@@ -13,8 +13,8 @@ from accelerate import Accelerator
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.files import atomic
+from c2c_hf.core.messages import C2CError
 from c2c_hf.train.history import Epoch
 from c2c_hf.train.job import Job
 from c2c_hf.train.selection import Selection

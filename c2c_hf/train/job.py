@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from c2c_hf.core.examples import Examples, Verdicts
+from c2c_hf.core.messages import Progress, silent
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.predictors import Layers
-from c2c_hf.core.progress import Progress, silent
 from c2c_hf.core.tuning import Tuning
 from c2c_hf.train.history import Epoch
 from c2c_hf.train.schedules import Schedule

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.train import stopping
 from c2c_hf.train.checkpoint import Checkpoint
 from c2c_hf.train.formulas import usable_omega

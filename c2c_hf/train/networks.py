@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from c2c_hf.core.names import class_key
+from c2c_hf.core.classlist import class_key
 from c2c_hf.core.predictors import Layers
 from c2c_hf.train.formulas import COSINE_SCALE
 from c2c_hf.train.job import Job, Plan, Start

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.classlist import class_key
 from c2c_hf.core.examples import Examples
-from c2c_hf.core.names import class_key
+from c2c_hf.core.messages import C2CError
 from c2c_hf.train.job import Job
 
 _ONE_IN = 5

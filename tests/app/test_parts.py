@@ -11,7 +11,7 @@ from c2c_hf.app.learn_tab import join_names, split_names
 from c2c_hf.app.markup import render
 from c2c_hf.app.results_tab import matrix
 from c2c_hf.app.review_tab import arrange, pictures_of
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from tests.app.conftest import finished
 
 

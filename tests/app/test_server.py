@@ -7,7 +7,7 @@ from c2c_hf import Project
 from c2c_hf.app import serve
 from c2c_hf.app.desk import OwnDesk
 from c2c_hf.app.server import running
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from tests.support.server import serve as serve_http
 from tests.support.web import class_folders
 

@@ -13,7 +13,7 @@ from c2c_hf import Project
 from c2c_hf.app import visitors
 from c2c_hf.app.server import running
 from c2c_hf.app.visitors import Visitors
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from tests.app.conftest import finished, open_tab, upload
 from tests.support.hub import loopback_hub
 from tests.support.web import class_folders, colour_web, picture

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from c2c_hf.adapt import adapt_fit
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.core.tuning import Tuning
 from c2c_hf.fit import fit
 from tests.support.examples import accuracy, blobs, with_labelled, with_wrong_labels

@@ -10,11 +10,11 @@ from PIL import Image, ImageOps
 from c2c_hf.clean import neighbours
 from c2c_hf.clean.auto import clean_auto
 from c2c_hf.clean.cosine_rule import clean_c2c
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.examples import Features
-from c2c_hf.core.gaussian import unit
+from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.tuning import Tuning
+from c2c_hf.core.vectors import unit
 from c2c_hf.fit import fit
 from tests.clean.world import clean_results, recall, scrape
 from tests.support.examples import blobs, with_labelled

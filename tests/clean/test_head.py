@@ -5,15 +5,16 @@ import pytest
 from PIL import Image
 from safetensors.numpy import load, save
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.examples import Features
-from c2c_hf.core.gaussian import Gaussians, softmax, unit
-from c2c_hf.core.novelty import Novelty
-from c2c_hf.core.prompts import prompt
-from c2c_hf.core.rows import Rows
+from c2c_hf.core.messages import C2CError
 from c2c_hf.core.tuning import Tuning
+from c2c_hf.core.vectors import softmax, unit
 from c2c_hf.core.views import VIEWS
 from c2c_hf.fit import fit
+from c2c_hf.stats.gaussian import Gaussians
+from c2c_hf.stats.novelty import Novelty
+from c2c_hf.stats.prompts import prompt
+from c2c_hf.stats.rows import Rows
 from c2c_hf.train.heads.correction import minimise
 from tests.clean.world import BREEDS, TEXT, clean_results, direction, encode, pictures, recall, scrape
 from tests.support.examples import accuracy, blobs

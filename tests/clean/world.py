@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from c2c_hf.core.examples import Examples, Features, Text
-from c2c_hf.core.gaussian import unit
+from c2c_hf.core.vectors import unit
 
 WIDTH = 96
 BREEDS = ["bengal", "birman", "bombay", "persian", "ragdoll", "sphynx"]

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.download import Downloader, Link
 from c2c_hf.download.hosts import HOST_LIMIT
 from tests.download.support import FOLDER, Crowd, download, drip, picture, pictures, statuses, stored

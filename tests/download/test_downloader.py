@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.download import Downloader, Link, known_outcomes
 from c2c_hf.download.hosts import HOST_LIMIT
 from tests.download.support import FOLDER, download, drip, picture, pictures, statuses, stored

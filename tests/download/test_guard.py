@@ -5,7 +5,7 @@ import ssl
 
 import pytest
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.download import Link, connections, guard
 from tests.download.support import download, picture, pictures, statuses
 from tests.support.server import Reply, serve

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.download import Downloader
 
 # A network with loopback alone, and a process tree that ends with its first process.

@@ -8,7 +8,7 @@ import pytest
 import torch
 from huggingface_hub.constants import HF_HUB_CACHE
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.embed import Backbone, routes
 from c2c_hf.embed.checkpoint import _converted_revision
 from c2c_hf.embed.networks import _ends_in_a_linear_layer

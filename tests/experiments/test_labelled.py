@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.labelled import read_labelled
+from c2c_hf.core.messages import C2CError
+from c2c_hf.readers.labelled import read_labelled
 from tests.experiments.conftest import class_folders, picture
 
 

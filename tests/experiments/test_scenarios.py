@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from PIL import Image, ImageOps
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from tests.experiments.conftest import COLOURS, class_folders, picture
 from tests.support.models import tiny_siglip
 from tests.support.server import serve

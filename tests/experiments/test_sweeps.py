@@ -8,7 +8,7 @@ import typer
 from typer.testing import CliRunner
 
 from c2c_hf.cli.run import run as command
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.embed import Backbone
 from c2c_hf.train.heads import HEADS
 from tests.experiments.conftest import class_folders, picture

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.core.predictors import Layers
 from c2c_hf.embed import Backbone
 from c2c_hf.model import Classifier

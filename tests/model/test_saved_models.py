@@ -8,9 +8,9 @@ import pytest
 import torch
 from transformers import pipeline
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.gaussian import softmax, unit
+from c2c_hf.core.messages import C2CError
 from c2c_hf.core.predictors import Layers, Neighbours, joined
+from c2c_hf.core.vectors import softmax, unit
 from c2c_hf.embed import Backbone
 from c2c_hf.model import Classifier, Manifest, save_model
 from tests.embed.test_cache import without_pixels

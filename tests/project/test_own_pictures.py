@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from c2c_hf import C2CError, Project
-from c2c_hf.core.labelled import read_labelled
+from c2c_hf.readers.labelled import read_labelled
 from c2c_hf.report.sheet import title_font
 from tests.support.web import class_folders, picture
 

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 from datasets import Value, load_dataset
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.publish import export, read_links
 from tests.publish.plain import record_of, row, rows_of
 

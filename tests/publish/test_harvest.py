@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from datasets import get_dataset_config_names, load_dataset
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.experiments.recipe import load_recipe
 from c2c_hf.experiments.runner import run_recipe
 from c2c_hf.publish import push_results

@@ -7,7 +7,7 @@ import pytest
 from datasets import load_dataset
 from huggingface_hub import SpaceCard, constants
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.publish import check_push, plan_push, push, push_results, read_links, sample_links
 from c2c_hf.publish.cards import as_text
 from tests.publish.plain import record_of, row, rows_of

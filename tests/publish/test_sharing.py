@@ -17,7 +17,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from c2c_hf.cli import app
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.embed import Backbone
 from c2c_hf.project import Project
 from c2c_hf.search import Searcher

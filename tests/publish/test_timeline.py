@@ -6,8 +6,8 @@ from datasets import Value, load_dataset
 from hypothesis import given
 from hypothesis import strategies as st
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.gaussian import unit
+from c2c_hf.core.messages import C2CError
+from c2c_hf.core.vectors import unit
 from c2c_hf.publish.benchmark import unharvested_card
 from c2c_hf.publish.split import NEAR_DUPLICATE, OUTLIER, split_pictures
 from c2c_hf.publish.timeline import EVOTRENDS, read_timeline

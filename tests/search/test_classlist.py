@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from c2c_hf.core.classlist import MAX_CLASSES, ClassSpec, check_classes, read_classes
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.classlist import MAX_CLASSES, ClassSpec, check_classes
+from c2c_hf.core.messages import C2CError
+from c2c_hf.readers.class_lists import read_classes
 
 
 def read(ending, text, encoding="utf-8"):

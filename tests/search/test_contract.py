@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.search.engines import ENGINES
 from c2c_hf.search.engines.base import WebEngine
 from tests.search.fakes import FAKES, KEY, PAGE, UPLOADED, links

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.search import resolve_engines, web
 from c2c_hf.search.engines import ENGINES
 from tests.search.fakes import FAKES, links, searxng

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.download import Downloader
 from c2c_hf.gather import Wanted, gather
 from c2c_hf.search import Query, Searcher, engine_status, notices, resolve_engines, try_engine, web

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.tables import parse_date, read_table, read_yaml
+from c2c_hf.core.messages import C2CError
+from c2c_hf.readers.tables import parse_date, read_table, read_yaml
 
 
 def saved(name, text):

@@ -11,8 +11,8 @@ import pytest
 from safetensors.numpy import load, save
 
 from c2c_hf.clean import CLEANERS
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.examples import Features, Text
+from c2c_hf.core.messages import C2CError
 from c2c_hf.core.predictors import Neighbours, from_arrays, to_arrays
 from c2c_hf.core.tuning import Tuning
 from c2c_hf.fit import check, fit

@@ -7,7 +7,7 @@ from math import isqrt
 import numpy as np
 from PIL import Image
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.embed.body import Body
 from c2c_hf.embed.cpu.engine import Graph, Node, floats, integers, op
 from c2c_hf.embed.cpu.layers import Encoder

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.embed.families import ONE_TOWER, Shape
 from c2c_hf.embed.storage import Tensors
 

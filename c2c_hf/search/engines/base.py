@@ -4,7 +4,7 @@ import os
 from typing import Any, ClassVar, Protocol
 from urllib.parse import quote_plus
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.search.links import one_line
 from c2c_hf.search.records import Page, Query
 from c2c_hf.search.web import Web

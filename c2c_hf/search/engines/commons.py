@@ -4,7 +4,7 @@ import html
 import re
 from typing import Any
 
-from c2c_hf.core.identity import contact
+from c2c_hf.core.network import contact
 from c2c_hf.search.engines.base import NO_SAFE_SEARCH, WebEngine
 from c2c_hf.search.records import EngineError, Hit, Page, Query
 

@@ -4,10 +4,10 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.names import class_key, folder_keys
+from c2c_hf.core.classlist import class_key, folder_keys
+from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import picture_files
-from c2c_hf.core.tables import parse_date
+from c2c_hf.readers.tables import parse_date
 from c2c_hf.search.engines.base import Engine
 from c2c_hf.search.queries import in_range
 from c2c_hf.search.records import Hit, Page, Query

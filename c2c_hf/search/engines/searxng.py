@@ -3,7 +3,7 @@
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.search.engines.base import WebEngine
 from c2c_hf.search.records import EngineDown, EngineError, Hit, Page, Query
 from c2c_hf.search.web import Web

@@ -3,10 +3,10 @@
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.hub import is_hub_id, load_splits
-from c2c_hf.core.names import class_key
-from c2c_hf.core.tables import Row, parse_date, read_table, rows_of_arrow
+from c2c_hf.core.classlist import class_key
+from c2c_hf.core.messages import C2CError
+from c2c_hf.core.network import is_hub_id
+from c2c_hf.readers.tables import Row, load_splits, parse_date, read_table, rows_of_arrow
 from c2c_hf.search.engines.base import Engine
 from c2c_hf.search.licences import licence_code
 from c2c_hf.search.links import tidy, web_link

@@ -9,8 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from c2c_hf.core.gaussian import Gaussians, softmax
-from c2c_hf.core.rows import Rows
+from c2c_hf.core.vectors import softmax
+from c2c_hf.stats.gaussian import Gaussians
+from c2c_hf.stats.rows import Rows
 
 _PENALTY = 0.2
 _WRONG_LABELS = 0.3  # Assumed, so that a label the head finds absurd pulls on nothing.

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from c2c_hf.core.errors import C2CError
+from c2c_hf.core.messages import C2CError
 from c2c_hf.train.job import Job, Plan, Trained
 from c2c_hf.train.schedules import LinearDecay
 

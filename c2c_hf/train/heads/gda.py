@@ -6,14 +6,14 @@ start only as far as the pictures demand. docs/cleaning.md has the reasons and t
 
 import numpy as np
 
-from c2c_hf.core.calibration import sharpness_for
 from c2c_hf.core.examples import Examples
-from c2c_hf.core.gaussian import Gaussians, softmax, squares
 from c2c_hf.core.predictors import Layers
-from c2c_hf.core.prompts import Reader
-from c2c_hf.core.rows import Rows
 from c2c_hf.core.tuning import Tuning
+from c2c_hf.core.vectors import softmax, squares
 from c2c_hf.core.views import VIEWS
+from c2c_hf.stats.gaussian import Gaussians, sharpness_for
+from c2c_hf.stats.prompts import Reader
+from c2c_hf.stats.rows import Rows
 from c2c_hf.train.heads.correction import correct
 
 _CREDIT = 40  # GDA's log-likelihoods grow with the width, as if all features were independent. This many are.

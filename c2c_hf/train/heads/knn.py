@@ -3,9 +3,9 @@
 import numpy as np
 
 from c2c_hf.core.examples import Examples
-from c2c_hf.core.gaussian import unit
 from c2c_hf.core.predictors import Neighbours, joined
 from c2c_hf.core.tuning import Tuning
+from c2c_hf.core.vectors import unit
 
 
 def fit_knn(examples: Examples, weights: np.ndarray, tuning: Tuning) -> Neighbours:

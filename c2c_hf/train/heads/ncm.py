@@ -3,9 +3,9 @@
 import numpy as np
 
 from c2c_hf.core.examples import Examples
-from c2c_hf.core.gaussian import unit
 from c2c_hf.core.predictors import Layers, joined
 from c2c_hf.core.tuning import Tuning
+from c2c_hf.core.vectors import unit
 from c2c_hf.train.formulas import COSINE_SCALE
 
 

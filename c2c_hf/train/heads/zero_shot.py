@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from c2c_hf.core.errors import C2CError
 from c2c_hf.core.examples import Examples
+from c2c_hf.core.messages import C2CError
 from c2c_hf.core.predictors import Layers
-from c2c_hf.core.prompts import class_vectors
-from c2c_hf.core.rows import aligned_vectors
 from c2c_hf.core.tuning import Tuning
+from c2c_hf.stats.prompts import class_vectors
+from c2c_hf.stats.rows import aligned_vectors
 
 
 def fit_zero_shot(examples: Examples, weights: np.ndarray, tuning: Tuning) -> Layers:

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.names import class_key, folder_keys
+from c2c_hf.core.classlist import class_key, folder_keys
+from c2c_hf.core.messages import C2CError, counted, listed
 from c2c_hf.core.pictures import picture_files
-from c2c_hf.core.wording import counted, listed
 
 _SPLITS = ("test", "validation", "valid", "val", "train")
 

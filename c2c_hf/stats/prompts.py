@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from c2c_hf.core.classlist import class_key
 from c2c_hf.core.examples import Text
-from c2c_hf.core.gaussian import unit
-from c2c_hf.core.names import class_key
-from c2c_hf.core.rows import Rows, aligned_vectors
+from c2c_hf.core.vectors import unit
+from c2c_hf.stats.rows import Rows, aligned_vectors
 
 # In logits. Made-up words reach neither, and nearly every real name one.
 _KNOWN = 1.5

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from PIL import Image
 
-from c2c_hf.core.gaussian import unit
 from c2c_hf.core.pictures import Picture
+from c2c_hf.core.vectors import unit
 
 LIKENESS = 0.8  # The least cosine between the `edges` of copies.
 _SIDE = 16

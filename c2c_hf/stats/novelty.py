@@ -11,10 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from c2c_hf.core.examples import Examples, Features
-from c2c_hf.core.gaussian import class_means, unit
 from c2c_hf.core.predictors import joined
-from c2c_hf.core.prompts import Reader
-from c2c_hf.core.rows import Rows, aligned_vectors
+from c2c_hf.core.vectors import unit
+from c2c_hf.stats.gaussian import class_means
+from c2c_hf.stats.prompts import Reader
+from c2c_hf.stats.rows import Rows, aligned_vectors
 
 _DEVIATIONS = (6, 4)
 _ANSWERED = 0.98  # Of the kept pictures.

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from c2c_hf.core.class_folders import classes_by_folder, read_class_folders
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.hub import is_hub_id, load_splits
-from c2c_hf.core.names import class_key
+from c2c_hf.core.classlist import class_key
+from c2c_hf.core.messages import C2CError
+from c2c_hf.core.network import is_hub_id
 from c2c_hf.core.pictures import Picture, UnreadablePicture, picture_files
-from c2c_hf.core.tables import described_features, read_parquet, read_table
+from c2c_hf.readers.class_folders import classes_by_folder, read_class_folders
+from c2c_hf.readers.tables import described_features, load_splits, read_parquet, read_table
 
 Download = Callable[[Sequence[str]], Mapping[str, Picture]]  # Links -> the pictures of those that are alive.
 Columns = dict[str, list[Any]]

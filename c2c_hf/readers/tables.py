@@ -11,10 +11,14 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from c2c_hf.core.errors import C2CError
-from c2c_hf.core.names import class_key
+from c2c_hf.core.classlist import class_key
+from c2c_hf.core.messages import C2CError
+from c2c_hf.core.network import stop_telemetry
+
+if TYPE_CHECKING:
+    import datasets
 
 DELIMITERS = ",;\t|"
 MAX_YAML_BYTES = 4_000_000
@@ -140,6 +144,20 @@ def read_parquet(path: Path) -> Any:
             return file.read()
     except (OSError, pa.ArrowException) as error:
         raise C2CError(f"Cannot read {path} as parquet ({str(error).splitlines()[0]}); check the file.") from None
+
+
+def load_splits(source: str) -> "datasets.DatasetDict":
+    """`load_dataset` of a folder or Hub id."""
+    import datasets
+    from huggingface_hub.errors import HTTPError
+
+    stop_telemetry()
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # Otherwise each load is reported to a counter.
+    try:
+        return datasets.load_dataset(source)
+    except (datasets.exceptions.DatasetsError, HTTPError, OSError, ValueError, RuntimeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise C2CError(f"Cannot load the dataset {source} ({cause}); check its name and the network.") from error
 
 
 def parquet_bytes(rows: Sequence[Mapping[str, Any]], columns: Mapping[str, Any]) -> bytes:

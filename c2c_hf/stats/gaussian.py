@@ -4,29 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from c2c_hf.core.rows import Rows
+from c2c_hf.core.vectors import softmax, squared_distances, squares
+from c2c_hf.stats.rows import Rows
 
 _SHRINKAGE = (0.6, 0.8)  # Of the covariance toward a scaled identity: least with many pictures, most with few.
 _IGNORED = 100  # How much a direction to ignore is inflated in the covariance.
-
-
-def unit(x: np.ndarray) -> np.ndarray:
-    x = np.asarray(x, np.float32)
-    return x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), 1e-12)
-
-
-def softmax(logits: np.ndarray) -> np.ndarray:
-    # The floor keeps exp clear of subnormal numbers, which slow every later product down.
-    e = np.exp(np.maximum(logits - logits.max(axis=-1, keepdims=True), -50))
-    return e / e.sum(axis=-1, keepdims=True)
-
-
-def squares(x: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", x, x)
-
-
-def squared_distances(x: np.ndarray, to: np.ndarray) -> np.ndarray:
-    return squares(x)[:, None] - 2 * (x @ to.T) + squares(to)
 
 
 def class_means(rows: Rows, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -113,3 +95,13 @@ class Gaussians:
         # Sherman-Morrison: without the row, the whitened covariance is I - share * outer(rest, rest).
         share = (1 - self.shrinkage) * weights * self.counts[labels] / others / self.freedom
         return -(distances + (share / np.maximum(1 - share * squares(rest), 1e-3))[:, None] * along**2) / 2
+
+
+def sharpness_for(logits: np.ndarray, confidence: float, weights: np.ndarray | None = None) -> float:
+    """The factor on `logits` at which the top score is `confidence` on average."""
+    low, high = 1 / 16, 16.0
+    for _ in range(12):
+        middle = (low * high) ** 0.5
+        too_sure = np.average(softmax(middle * logits).max(axis=1), weights=weights) > confidence
+        low, high = (low, middle) if too_sure else (middle, high)
+    return (low * high) ** 0.5

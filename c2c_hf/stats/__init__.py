@@ -1,0 +1,1 @@
+"""The statistics that cleaning and training share."""
