@@ -18,10 +18,9 @@ import numpy as np
 from c2c_hf.core.classlist import class_key
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.pictures import Picture, picture_files
-from c2c_hf.core.tuning import Tuning
 from c2c_hf.core.vectors import softmax, unit
 from c2c_hf.embed import DEFAULT_BACKBONE, Backbone
-from c2c_hf.fit import CLEAN_NAMES, fit
+from c2c_hf.fit import CLEAN_NAMES, Tuning, fit
 from c2c_hf.readers.labelled import read_labelled
 
 SIGLIP, DINO = (DEFAULT_BACKBONE,), ("facebook/dinov2-small",)

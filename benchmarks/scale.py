@@ -19,9 +19,8 @@ import numpy as np
 from c2c_hf.clean.duplicates import whitened
 from c2c_hf.clean.neighbours import nearest
 from c2c_hf.core.examples import Examples, Features, Text
-from c2c_hf.core.tuning import Tuning
 from c2c_hf.core.vectors import unit
-from c2c_hf.fit import fit
+from c2c_hf.fit import Tuning, fit
 from c2c_hf.stats.rows import Rows
 
 WIDTH, BLOCK = 768, 10_000

@@ -19,9 +19,8 @@ from c2c_hf.core.classlist import class_key
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.messages import silent
 from c2c_hf.core.pictures import Picture, picture_files
-from c2c_hf.core.tuning import Tuning
 from c2c_hf.embed import Backbone
-from c2c_hf.fit import fit
+from c2c_hf.fit import Tuning, fit
 from c2c_hf.readers.labelled import read_labelled
 from c2c_hf.train.evidence import overlap_rates, plot_evidence
 from c2c_hf.train.selectors import SELECTORS
@@ -114,7 +113,7 @@ def main():
     backbone, study = Backbone.open(options.backbone), claim if options.study == "claim" else accuracy
     histories = {}
     for method in options.methods:
-        tuning = Tuning(options.head, **METHODS[method], **options.tune)
+        tuning = Tuning(head=options.head, **METHODS[method], **options.tune)
         runs = [study(options, backbone, replace(tuning, seed=seed)) for seed in options.seeds]
         first, history, kinds = runs[0]
         if not histories:

@@ -1,27 +1,34 @@
 """Fitting: clean, train, calibrate. `learn`, the recipes and the Accelerate scripts all call this one function."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from c2c_hf.clean import CLEANERS
-from c2c_hf.core.examples import Examples, Features, Verdicts
+from c2c_hf.clean.cosine_rule import CosineRuleSettings
+from c2c_hf.core.examples import Examples, Features, FitSettings, Verdicts
 from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.predictors import Layers, Predictor
-from c2c_hf.core.tuning import Tuning
 from c2c_hf.stats.novelty import Novelty
 from c2c_hf.train.heads import HEADS
+from c2c_hf.train.heads.knn import KnnSettings
 from c2c_hf.train.heads.linear import plan_linear
 from c2c_hf.train.history import Epoch
 from c2c_hf.train.job import Job, Looped, Network, Runtime, Start, Trained
 from c2c_hf.train.selectors import SELECTORS
+from c2c_hf.train.settings import LoopSettings, SelectorSettings
 
 HEAD_NAMES = tuple(HEADS)
 CLEAN_NAMES = (*CLEANERS, *SELECTORS)
 _READ_NAMES = ("gda", "zero-shot")  # Heads that can do with no picture, given a backbone that reads text.
+
+
+@dataclass(kw_only=True)
+class Tuning(SelectorSettings, KnnSettings, CosineRuleSettings):
+    """Every setting of a fit, named as the recipe keys and `--tune` name them."""
 
 
 @dataclass(frozen=True)
@@ -48,12 +55,27 @@ class Fit:
         return self.look(pictures) if self.look else self.head.logits(features)
 
 
-def check(tuning: Tuning) -> None:
-    """Refuse unknown names before any long work."""
+def check(tuning: Tuning, given: Iterable[str] = ()) -> None:
+    """Before any long work, refuse an unknown head or cleaner, and any of the settings `given` that neither reads."""
     # The dicts, not HEAD_NAMES: a recipe may have added a head since import.
     for kind, name, known in (("head", tuning.head, [*HEADS]), ("cleaner", tuning.clean, [*CLEANERS, *SELECTORS])):
         if name not in known:
             raise C2CError(f"There is no {kind} {name!r}: choose from {', '.join(known)}.")
+    selects = tuning.clean in SELECTORS
+    readers: list[tuple[type[FitSettings], bool, str]] = [
+        (FitSettings, True, ""),
+        (LoopSettings, selects or isinstance(HEADS[tuning.head], Looped), "trained heads, such as linear"),
+        (SelectorSettings, selects, "selectors, such as the cleaner update-drop"),
+        (KnnSettings, tuning.head == "knn", "the head knn"),
+        (CosineRuleSettings, tuning.clean == "c2c", "the cleaner c2c"),
+    ]
+    for name in given:
+        is_read, reader = next((is_read, reader) for group, is_read, reader in readers if name in group.options())
+        if not is_read:
+            raise C2CError(
+                f"{name} is a setting of {reader}. The head {tuning.head} and the cleaner {tuning.clean} "
+                "would ignore it; leave it out, or choose one that reads it."
+            )
 
 
 def fit(

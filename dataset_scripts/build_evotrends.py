@@ -13,9 +13,9 @@ from c2c_hf.clean import CLEANERS
 from c2c_hf.cli import console
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.messages import C2CError, Progress, listed
-from c2c_hf.core.tuning import Tuning
 from c2c_hf.download import Downloader, known_outcomes
 from c2c_hf.embed import Backbone
+from c2c_hf.fit import Tuning
 from c2c_hf.gather import Wanted, gather
 from c2c_hf.publish import benchmark
 from c2c_hf.publish.dataset import write_dataset

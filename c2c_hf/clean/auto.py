@@ -8,8 +8,7 @@ from c2c_hf.clean.duplicates import copies, repeats
 from c2c_hf.clean.family import strays
 from c2c_hf.clean.reasons import Reason, verdicts
 from c2c_hf.clean.topic import off_topic
-from c2c_hf.core.examples import Examples, Verdicts
-from c2c_hf.core.tuning import Tuning
+from c2c_hf.core.examples import Examples, FitSettings, Verdicts
 from c2c_hf.stats.prompts import Reader
 from c2c_hf.stats.rows import Rows
 
@@ -19,7 +18,7 @@ _LEAST_WEIGHT = 0.1
 _CLEAR = 0.9
 
 
-def clean_auto(examples: Examples, tuning: Tuning) -> Verdicts:
+def clean_auto(examples: Examples, tuning: FitSettings) -> Verdicts:
     rows = Rows(examples)
     reader = Reader.of(rows)
     reasons = np.zeros(len(rows), np.int8)

@@ -4,7 +4,7 @@ Within a class, a picture is a duplicate above one cosine to another, and an out
 half of the rest. The paper's thresholds are for DINOv2 ViT-g.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,16 +12,23 @@ from c2c_hf.clean.advice import troubled_classes
 from c2c_hf.clean.duplicates import repeats
 from c2c_hf.clean.neighbours import groups
 from c2c_hf.clean.reasons import Reason, verdicts
-from c2c_hf.core.examples import Examples, Verdicts
-from c2c_hf.core.tuning import Tuning
+from c2c_hf.core.examples import Examples, FitSettings, Verdicts
+from c2c_hf.core.options import Option, number
 from c2c_hf.core.vectors import unit
 from c2c_hf.stats.rows import Rows
 
 _COMPARED = 2048  # In a larger class, "half of the rest" is estimated from this many.
 _NEIGHBOURS = 4
+_cosine = number("between -1 and 1", lambda cosine: -1 <= cosine <= 1)
 
 
-def clean_c2c(examples: Examples, tuning: Tuning) -> Verdicts:
+@dataclass(kw_only=True)
+class CosineRuleSettings(FitSettings):
+    duplicate_cosine: Option[float, float] = Option(0.99, _cosine)
+    outlier_cosine: Option[float, float] = Option(0.2, _cosine)
+
+
+def clean_c2c(examples: Examples, tuning: CosineRuleSettings) -> Verdicts:
     """A row's score is the share of its class that it is similar to."""
     import faiss
 

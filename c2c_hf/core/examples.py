@@ -5,7 +5,22 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from c2c_hf.core.options import Option, Options, number, text, whole
 from c2c_hf.core.pictures import Picture
+
+_omega = number("above 0 and at most 1", lambda omega: 0 < omega <= 1)
+
+
+@dataclass(kw_only=True)
+class FitSettings(Options):
+    """What every fit reads. A head or cleaner with settings of its own extends this, in its own file."""
+
+    head: Option[str, str] = Option("gda", text)
+    clean: Option[str, str] = Option("auto", text)
+    seed: Option[int, int] = Option(0, whole(0, 2**63 - 1))
+    # How far the label of a web picture, and of one of the user's own, is believed (Softly Update-Drop's omega).
+    omega: Option[float, float] = Option(0.5, _omega)
+    labelled_omega: Option[float, float] = Option(0.8, _omega)
 
 
 @dataclass(frozen=True)

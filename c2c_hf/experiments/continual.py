@@ -9,11 +9,10 @@ import numpy as np
 
 from c2c_hf import metrics
 from c2c_hf.core.examples import Examples, Features
-from c2c_hf.core.tuning import Tuning
 from c2c_hf.experiments.benchmark import Benchmark
 from c2c_hf.experiments.stopwatch import Stopwatch
 from c2c_hf.experiments.training_set import TEST_DUPLICATE, Row, TrainingSet
-from c2c_hf.fit import Fit, fit
+from c2c_hf.fit import Fit, Tuning, fit
 from c2c_hf.train.heads.zero_shot import fit_zero_shot
 from c2c_hf.train.job import Network
 

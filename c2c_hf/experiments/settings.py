@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, TypeAdapter, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
 
 from c2c_hf.core.messages import C2CError
-from c2c_hf.core.tuning import Tuning
+from c2c_hf.fit import Tuning
 from c2c_hf.readers.tables import parse_date
 from c2c_hf.search import resolve_engines
 
@@ -100,7 +100,6 @@ class Run:
         return next((str(p) for p in (path, self.folder / path) if p.exists()), value)
 
 
-_TUNING = TypeAdapter(Tuning)
 TUNING_KEYS = tuple(field.name for field in fields(Tuning))
 KEYS = (*Setup.model_fields, *TUNING_KEYS)
 
@@ -112,7 +111,7 @@ def checked_run(typed: Mapping[str, Any], folder: Path) -> Run:
         raise C2CError("The recipe has no `test`. Give a folder of class folders, a parquet file or a Hub id.")
     try:
         setup = Setup.model_validate({key: value for key, value in given.items() if key not in TUNING_KEYS})
-        tuning = _TUNING.validate_python({key: value for key, value in given.items() if key in TUNING_KEYS})
+        tuning = Tuning(**{key: value for key, value in given.items() if key in TUNING_KEYS})
     except ValidationError as error:
         key = str(error.errors()[0]["loc"][0])
         wanted = dict.fromkeys(e["msg"].removeprefix("Input should be ") for e in error.errors() if e["loc"][0] == key)

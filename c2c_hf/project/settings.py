@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from c2c_hf.core.messages import C2CError
-from c2c_hf.core.tuning import Tuning
 from c2c_hf.embed import DEFAULT_BACKBONE
-from c2c_hf.fit import check
+from c2c_hf.fit import Tuning, check
 from c2c_hf.search import resolve_engines
 
 MAX_PER_CLASS = 100_000
@@ -28,8 +27,8 @@ class Settings:
     licence: str | None = None
     backbone: list[str] = field(default_factory=lambda: [DEFAULT_BACKBONE])
     clean_backbone: str | None = None
-    head: str = Tuning.head
-    clean: str = Tuning.clean
+    head: str = Tuning().head
+    clean: str = Tuning().clean
     labelled: str | None = None
     tune: dict[str, Any] = field(default_factory=dict)  # Other fields of `Tuning`.
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from c2c_hf.core.examples import Examples
-from c2c_hf.core.tuning import Tuning
+from c2c_hf.core.examples import Examples, FitSettings
 from c2c_hf.train.heads.gda import fit_gda
 
 Cell = Sequence[Any]  # True class, predicted class, pictures.
@@ -16,7 +15,7 @@ Cell = Sequence[Any]  # True class, predicted class, pictures.
 _BLOCK = 8192
 
 
-def held_out_confusion(examples: Examples, weights: np.ndarray, tuning: Tuning) -> list[Cell]:
+def held_out_confusion(examples: Examples, weights: np.ndarray, tuning: FitSettings) -> list[Cell]:
     """Each half of the kept pictures is classified by a GDA head fitted on the other.
 
     The doubtful pictures are gone by now, so this ranks the confusions; it flatters the accuracy.

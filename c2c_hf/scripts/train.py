@@ -19,9 +19,8 @@ from accelerate.tracking import get_available_trackers
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.files import atomic, write_json
 from c2c_hf.core.messages import C2CError
-from c2c_hf.core.tuning import Tuning
 from c2c_hf.embed import Backbone
-from c2c_hf.fit import Fit, check, fit
+from c2c_hf.fit import Fit, Tuning, check, fit
 from c2c_hf.model import save_model
 from c2c_hf.scripts.source import add_options, embed, read_set, read_source, with_labelled
 from c2c_hf.train.evidence import plot_evidence
@@ -76,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--validation-split", default="validation")
     parser.add_argument("--tracker", action="append", default=[], help="such as tensorboard; none by default")
     for name in _SETTINGS:
-        option, usual = "--" + name.replace("_", "-"), getattr(Tuning, name)
+        option, usual = "--" + name.replace("_", "-"), getattr(Tuning(), name)
         parser.add_argument(option, type=_value, default=argparse.SUPPRESS, metavar="X", help=f"default: {usual}")
     return parser
 

@@ -86,6 +86,7 @@ class Searcher:
         if any(isinstance(source.engine, WebEngine) for source in sources):
             refuse_explicit(query)
         for source in sources:
+            source.engine.expect(query)
             if source.engine.caution:
                 self._warn(f"{source.name} {source.engine.caution}.")
         return sources

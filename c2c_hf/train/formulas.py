@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from c2c_hf.core.tuning import Tuning
+from c2c_hf.train.settings import SelectorSettings
 
 COSINE_SCALE = 30
 WARM_UP = 2  # The score compares two epochs, so nothing is dropped before the third.
@@ -21,7 +21,7 @@ def probability_cross_entropy(newer: np.ndarray, older: np.ndarray, release: str
     return cross_entropy(newer, older) if release == "journal" else cross_entropy(older, newer)
 
 
-def drop_rate(epoch: int, tuning: Tuning) -> float:
+def drop_rate(epoch: int, tuning: SelectorSettings) -> float:
     """r(e), with epochs counted from 1."""
     if epoch <= WARM_UP or not tuning.drop:
         return 0.0

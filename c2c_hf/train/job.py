@@ -13,10 +13,10 @@ from c2c_hf.core.examples import Examples, Verdicts
 from c2c_hf.core.messages import Progress, silent
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.predictors import Layers
-from c2c_hf.core.tuning import Tuning
 from c2c_hf.train.history import Epoch
 from c2c_hf.train.schedules import Schedule
 from c2c_hf.train.selectors import Selector
+from c2c_hf.train.settings import SelectorSettings
 
 if TYPE_CHECKING:
     import torch
@@ -48,7 +48,7 @@ class Start:
 class Job:
     examples: Examples
     weights: np.ndarray
-    tuning: Tuning
+    tuning: SelectorSettings
     selector: Selector | None = None
     budget_pictures: int = 1
     start: Start | None = None
@@ -92,7 +92,7 @@ Inputs = Callable[[np.ndarray, int | None], "torch.Tensor"]
 
 @dataclass(frozen=True)
 class Plan:
-    """How one head is trained. Its rate, batch size and epochs give way to those in `Tuning`."""
+    """How one head is trained. Its rate, batch size and epochs give way to those in `SelectorSettings`."""
 
     build: Callable[[], torch.nn.Module]  # A fresh network that ends in a Linear.
     inputs: Callable[[Examples], Inputs]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from c2c_hf.core.tuning import BUDGETS
+from c2c_hf.train.settings import BUDGETS
 
 
 def budget_steps(budget: str | int, pictures: int, batch_size: int) -> int:

@@ -3,8 +3,7 @@ import pytest
 
 from c2c_hf.adapt import adapt_fit
 from c2c_hf.core.messages import C2CError
-from c2c_hf.core.tuning import Tuning
-from c2c_hf.fit import fit
+from c2c_hf.fit import Tuning, fit
 from tests.support.examples import accuracy, blobs, with_labelled, with_wrong_labels
 
 WEB = with_labelled(with_wrong_labels(blobs(4, 40, spread=1), [3]), [5])

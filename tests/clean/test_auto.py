@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from c2c_hf.clean import CLEANERS
 from c2c_hf.clean.auto import clean_auto
 from c2c_hf.core.examples import Features
-from c2c_hf.core.tuning import Tuning
-from c2c_hf.fit import fit
+from c2c_hf.fit import Tuning, fit
 from tests.clean.world import BREEDS, clean_results, recall, scrape
 from tests.support.examples import blobs, with_labelled, with_wrong_labels
 

@@ -13,9 +13,8 @@ from c2c_hf.clean.cosine_rule import clean_c2c
 from c2c_hf.core.examples import Features
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import Picture
-from c2c_hf.core.tuning import Tuning
 from c2c_hf.core.vectors import unit
-from c2c_hf.fit import fit
+from c2c_hf.fit import Tuning, fit
 from tests.clean.world import clean_results, recall, scrape
 from tests.support.examples import blobs, with_labelled
 

@@ -7,10 +7,9 @@ from safetensors.numpy import load, save
 
 from c2c_hf.core.examples import Features
 from c2c_hf.core.messages import C2CError
-from c2c_hf.core.tuning import Tuning
 from c2c_hf.core.vectors import softmax, unit
 from c2c_hf.core.views import VIEWS
-from c2c_hf.fit import fit
+from c2c_hf.fit import Tuning, fit
 from c2c_hf.stats.gaussian import Gaussians
 from c2c_hf.stats.novelty import Novelty
 from c2c_hf.stats.prompts import prompt

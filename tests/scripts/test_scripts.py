@@ -13,8 +13,7 @@ from accelerate.tracking import GeneralTracker
 from PIL import Image
 
 from c2c_hf.core.messages import C2CError
-from c2c_hf.core.tuning import Tuning
-from c2c_hf.fit import fit
+from c2c_hf.fit import Tuning, fit
 from c2c_hf.model import Classifier
 from c2c_hf.scripts import embed, train
 from c2c_hf.train.job import Runtime
@@ -133,7 +132,7 @@ def test_each_epoch_reaches_the_trackers():
 
     accelerator = Accelerator(log_with=Tracker())
     accelerator.init_trackers("test")
-    history = fit(blobs(), Tuning("linear", "none", epochs=2), runtime=Runtime(accelerator)).history
+    history = fit(blobs(), Tuning(head="linear", clean="none", epochs=2), runtime=Runtime(accelerator)).history
     assert logged == [(1, history[0].loss), (2, history[1].loss)]
     assert history[0].loss == pytest.approx(np.log(3))
 

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from c2c_hf.core.tuning import Tuning
+from c2c_hf.fit import Tuning
 from c2c_hf.train import formulas, schedules
 from c2c_hf.train.networks import Cosine, fold_cosine, smoothed_loss
 

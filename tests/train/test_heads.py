@@ -14,8 +14,7 @@ from c2c_hf.clean import CLEANERS
 from c2c_hf.core.examples import Features, Text
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.predictors import Neighbours, from_arrays, to_arrays
-from c2c_hf.core.tuning import Tuning
-from c2c_hf.fit import check, fit
+from c2c_hf.fit import Tuning, check, fit
 from c2c_hf.train.heads import HEADS
 from tests.support.examples import accuracy, blobs, with_labelled, with_pictures
 from tests.train.networks import colour_network
@@ -40,7 +39,7 @@ def examples_for(head, classes=3, seed=0):
 @pytest.mark.parametrize(("clean", "classes"), [("none", 3), ("update-drop", 2)])
 def test_a_head_learns_repeats_itself_and_can_be_saved(head, clean, classes):
     examples, test = with_labelled(examples_for(head, classes), [0, 25]), examples_for(head, classes, seed=1)
-    first, second = (fit(examples, QUICK(head, clean=clean), network=colour_network) for _ in range(2))
+    first, second = (fit(examples, QUICK(head=head, clean=clean), network=colour_network) for _ in range(2))
     assert accuracy(first, test) >= 0.95
     logits = first.logits(test.features, test.pictures)
     assert logits.shape == (20 * classes, classes)
@@ -56,7 +55,7 @@ def test_a_head_takes_one_class_with_one_picture(head):
     one = replace(
         examples, labels=rows, features=[examples.features[0].take(rows)], trusted=rows > 0, labelled=rows > 0
     )
-    fitted = fit(one, QUICK(head, epochs=1), network=colour_network)
+    fitted = fit(one, QUICK(head=head, epochs=1), network=colour_network)
     assert np.isfinite(fitted.logits(examples.features, examples.pictures)).all()
 
 
@@ -68,7 +67,8 @@ def test_dropped_rows_do_not_reach_a_head(head, monkeypatch):
     spoilt = examples.features[0].vectors.copy()
     spoilt[::2] = -spoilt[::2]
     fits = [
-        fit(replace(examples, features=f), QUICK(head, clean="odd")) for f in (examples.features, [Features(spoilt)])
+        fit(replace(examples, features=f), QUICK(head=head, clean="odd"))
+        for f in (examples.features, [Features(spoilt)])
     ]
     assert np.allclose(*(fitted.logits(examples.features) for fitted in fits), atol=1e-5)
 
@@ -79,12 +79,12 @@ def test_when_cleaning_drops_everything_only_the_names_can_serve(monkeypatch):
     monkeypatch.setitem(CLEANERS, "all", lambda *_: nothing)
     assert accuracy(fit(examples, Tuning(clean="all")), examples) >= 0.95
     with pytest.raises(C2CError, match="All are alike"):
-        fit(examples, Tuning("ncm", "all"))
+        fit(examples, Tuning(head="ncm", clean="all"))
 
 
 def test_a_labelled_picture_weighs_more():
     examples = replace(blobs(2, 2, width=2), features=[Features(np.float32([[1, 0], [0, 1], [-1, 0], [-1, 0]]))])
-    weight, _ = fit(with_labelled(examples, [0]), QUICK("ncm")).head.layers[0]
+    weight, _ = fit(with_labelled(examples, [0]), QUICK(head="ncm")).head.layers[0]
     assert weight[0, 0] / weight[0, 1] == pytest.approx(0.8 / 0.5)
 
 
@@ -99,7 +99,7 @@ def test_neighbours_vote_and_rank():
 
 
 def test_the_mlp_has_the_papers_shape():
-    head = fit(blobs(), QUICK("mlp", epochs=1)).head
+    head = fit(blobs(), QUICK(head="mlp", epochs=1)).head
     assert [weight.shape for weight, _ in head.layers] == [(512, 16), (256, 512), (3, 256)]
 
 
@@ -134,4 +134,4 @@ def test_a_bad_setting_is_named(setting):
 
 def test_fine_tuning_needs_pictures():
     with pytest.raises(C2CError, match="pictures"):
-        fit(blobs(), QUICK("finetune"), network=colour_network)
+        fit(blobs(), QUICK(head="finetune"), network=colour_network)

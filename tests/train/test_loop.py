@@ -9,8 +9,7 @@ from accelerate.state import AcceleratorState
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from c2c_hf.core.messages import C2CError
-from c2c_hf.core.tuning import Tuning
-from c2c_hf.fit import fit
+from c2c_hf.fit import Tuning, fit
 from c2c_hf.train.job import Runtime
 from tests.support.examples import accuracy, blobs, with_labelled, with_pictures, with_wrong_labels
 from tests.train.networks import colour_network
@@ -35,7 +34,7 @@ def test_the_loop_is_ordinary_training():
         optimiser.step()
     rows = np.arange(5, 60)
     uneven = replace(blobs(1, 55), names=examples.names, labels=y.numpy(), features=[examples.features[0].take(rows)])
-    fitted = fit(uneven, Tuning("linear", "none", epochs=20, sampling="uniform"), novelty=False)
+    fitted = fit(uneven, Tuning(head="linear", clean="none", epochs=20, sampling="uniform"), novelty=False)
     assert np.allclose(fitted.head.layers[0][0], layer.weight.detach(), atol=1e-6)
 
 
@@ -84,7 +83,7 @@ def test_fine_tuning_suits_its_optimiser_to_the_network(batch_norm, clean, expec
 
     seen = []
     with register_optimizer_step_post_hook(lambda it, *_: seen.append((type(it).__name__, it.param_groups[0]["lr"]))):
-        fit(with_pictures(blobs()), Tuning("finetune", clean, budget=2), network=network)
+        fit(with_pictures(blobs()), Tuning(head="finetune", clean=clean, budget=2), network=network)
     assert seen == [expected, (expected[0], expected[1] / 2)]
 
 

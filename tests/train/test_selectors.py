@@ -6,8 +6,7 @@ import pytest
 from PIL import Image
 
 from c2c_hf.core.examples import Features
-from c2c_hf.core.tuning import Tuning
-from c2c_hf.fit import fit
+from c2c_hf.fit import Tuning, fit
 from c2c_hf.train.evidence import overlap_rates, plot_evidence
 from c2c_hf.train.history import Epoch
 from c2c_hf.train.job import Job
@@ -15,7 +14,7 @@ from c2c_hf.train.selection import Selection
 from c2c_hf.train.selectors import SELECTORS, Seen
 from tests.support.examples import accuracy, blobs, with_labelled, with_wrong_labels
 
-QUICK = partial(Tuning, "linear", epochs=12, ramp_epochs=3, batch_size=10)
+QUICK = partial(Tuning, head="linear", epochs=12, ramp_epochs=3, batch_size=10)
 SURE, UNSURE, FLIPPED = [0.99, 0.01], [0.5, 0.5], [0.01, 0.99]
 
 
@@ -71,7 +70,7 @@ def test_the_peer_score():
 @pytest.mark.parametrize("clean", SELECTORS)
 def test_a_selector_learns_gives_reasons_and_spares_the_users_pictures(clean):
     examples = with_labelled(with_wrong_labels(blobs(6, width=64), [0, 20, 40]), [0, 1, 20])
-    fitted = fit(examples, Tuning("linear", clean, epochs=20))
+    fitted = fit(examples, Tuning(head="linear", clean=clean, epochs=20))
     dropped = fitted.verdicts.weights == 0
     assert accuracy(fitted, blobs(6, width=64, seed=1)) >= 0.9
     assert dropped.any() and [bool(reason) for reason in fitted.verdicts.reasons] == dropped.tolist()
@@ -82,41 +81,44 @@ def test_a_selector_learns_gives_reasons_and_spares_the_users_pictures(clean):
 def test_dropping_by_loss_keeps_wrong_labels_out_of_the_weights():
     wrong = np.arange(0, 80, 5)
     examples = with_wrong_labels(blobs(4), wrong)
-    plain = partial(QUICK, "loss-drop", smooth=False, normalise=False, epochs=30, learning_rate=0.01)
+    plain = partial(QUICK, clean="loss-drop", smooth=False, normalise=False, epochs=30, learning_rate=0.01)
     dropping, keeping = fit(examples, plain()), fit(examples, plain(drop=False))
     assert not dropping.verdicts.weights[wrong].any() and keeping.verdicts.weights.all()
     assert dropping.verdicts.scores[wrong].mean() < keeping.verdicts.scores[wrong].mean() / 2
 
 
 def test_with_every_part_off_it_is_plain_training():
-    off = fit(blobs(), QUICK("update-drop", drop=False, smooth=False, normalise=False, budget=50))
-    assert np.allclose(off.head.layers[0][0], fit(blobs(), QUICK("none", budget=50)).head.layers[0][0], atol=1e-6)
+    off = fit(blobs(), QUICK(clean="update-drop", drop=False, smooth=False, normalise=False, budget=50))
+    assert np.allclose(off.head.layers[0][0], fit(blobs(), QUICK(clean="none", budget=50)).head.layers[0][0], atol=1e-6)
 
 
 def test_each_kind_of_picture_is_smoothed_by_its_own_omega():
     examples = with_labelled(blobs(3, 4, spread=0), range(4))
     scores = fit(
-        examples, QUICK("update-drop", drop=False, normalise=False, epochs=150, batch_size=12, learning_rate=0.003)
+        examples,
+        QUICK(clean="update-drop", drop=False, normalise=False, epochs=150, batch_size=12, learning_rate=0.003),
     ).verdicts.scores
     assert scores == pytest.approx([0.8] * 4 + [0.5] * 8, abs=0.02)
 
 
 def test_two_classes_are_told_of_their_omega():
-    assert any("0.75" in warning for warning in fit(blobs(2), QUICK("update-drop")).warnings)
+    assert any("0.75" in warning for warning in fit(blobs(2), QUICK(clean="update-drop")).warnings)
 
 
 def test_a_class_is_never_emptied_and_never_thinned_in_silence():
     examples = blobs(5, 10)
     vectors = examples.features[0].vectors.copy()
     vectors[:10] = 0  # Nothing to learn, so the least certain of all.
-    fitted = fit(replace(examples, features=[Features(vectors)]), QUICK("update-drop", smooth=False))
+    fitted = fit(replace(examples, features=[Features(vectors)]), QUICK(clean="update-drop", smooth=False))
     assert all(not epoch.dropped[:10].all() for epoch in fitted.history)
     assert fitted.verdicts.weights[:10].sum() == 1
     assert any("1 of the 10 pictures of 'class 0'" in warning for warning in fitted.warnings)
 
 
 def test_a_budget_that_ends_before_dropping_starts_is_reported():
-    assert any("dropped nothing" in warning for warning in fit(blobs(), QUICK("update-drop", budget="tight")).warnings)
+    assert any(
+        "dropped nothing" in warning for warning in fit(blobs(), QUICK(clean="update-drop", budget="tight")).warnings
+    )
 
 
 def test_overlap_rates_over_a_history():
@@ -127,7 +129,7 @@ def test_overlap_rates_over_a_history():
 
 
 def test_the_evidence_is_plotted(tmp_path):
-    runs = {name: fit(blobs(), QUICK(name), validation=blobs(seed=1)).history for name in ("update-drop", "none")}
+    runs = {name: fit(blobs(), QUICK(clean=name), validation=blobs(seed=1)).history for name in ("update-drop", "none")}
     paths = plot_evidence(runs | {"$\\broken$": runs["none"], "gda": ()}, tmp_path, ["clean", "off topic"] * 30)
     assert [path.stem for path in paths] == ["accuracy", "overlap-rate", "batch-noise", "score-and-loss"]
     assert all(np.asarray(Image.open(path)).std() > 0 for path in paths)

@@ -26,6 +26,10 @@ class Engine(Protocol):
     def resolve(cls, argument: str) -> str:
         """Check what the user typed, cheaply and offline, and return it in a form that is safe to save."""
 
+    def expect(self, query: Query) -> None:
+        """Told each query of a run before any page is asked for, so that one pass over a large file can serve all."""
+        return None
+
     def page(self, query: Query, cursor: Any) -> Page:
         """The first page when `cursor` is None. Raises an EngineError rather than pass a failure off as no results."""
 

@@ -1,12 +1,12 @@
 """Heads. To add one, write a file like `ncm.py` (closed form) or `mlp.py` (trained) and name it in `HEADS`."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.predictors import Predictor
-from c2c_hf.core.tuning import Tuning
 from c2c_hf.train.heads.finetune import plan_finetune
 from c2c_hf.train.heads.gda import fit_gda
 from c2c_hf.train.heads.knn import fit_knn
@@ -16,7 +16,8 @@ from c2c_hf.train.heads.ncm import fit_ncm
 from c2c_hf.train.heads.zero_shot import fit_zero_shot
 from c2c_hf.train.job import Looped
 
-ClosedForm = Callable[[Examples, np.ndarray, Tuning], Predictor]
+# The third argument is `FitSettings`, or the head's own extension of it.
+ClosedForm = Callable[[Examples, np.ndarray, Any], Predictor]
 
 HEADS: dict[str, ClosedForm | Looped] = {
     "gda": fit_gda,

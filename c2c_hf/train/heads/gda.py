@@ -6,9 +6,8 @@ start only as far as the pictures demand. docs/cleaning.md has the reasons and t
 
 import numpy as np
 
-from c2c_hf.core.examples import Examples
+from c2c_hf.core.examples import Examples, FitSettings
 from c2c_hf.core.predictors import Layers
-from c2c_hf.core.tuning import Tuning
 from c2c_hf.core.vectors import softmax, squares
 from c2c_hf.core.views import VIEWS
 from c2c_hf.stats.gaussian import Gaussians, sharpness_for
@@ -23,7 +22,7 @@ _FOLDS, _HELD_OUT = 3, 150
 _NEVER = -1e3
 
 
-def fit_gda(examples: Examples, weights: np.ndarray, tuning: Tuning, *, calibrate: bool = True) -> Layers:
+def fit_gda(examples: Examples, weights: np.ndarray, tuning: FitSettings, *, calibrate: bool = True) -> Layers:
     rows = Rows(examples)
     weights = weights[rows.order].astype(np.float32)
     names, known = text_prior(rows, weights > 0)

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from c2c_hf.core.examples import Examples
+from c2c_hf.core.examples import Examples, FitSettings
 from c2c_hf.core.predictors import Layers, joined
-from c2c_hf.core.tuning import Tuning
 from c2c_hf.core.vectors import unit
 from c2c_hf.train.formulas import COSINE_SCALE
 
 
-def fit_ncm(examples: Examples, weights: np.ndarray, tuning: Tuning) -> Layers:
+def fit_ncm(examples: Examples, weights: np.ndarray, tuning: FitSettings) -> Layers:
     x = joined(examples.features)
     lengths = np.maximum(np.linalg.norm(x, axis=1), 1e-12)
     classes = (examples.labels == label for label in range(len(examples.names)))

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from c2c_hf.core.examples import Examples
+from c2c_hf.core.examples import Examples, FitSettings
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.predictors import Layers
-from c2c_hf.core.tuning import Tuning
 from c2c_hf.stats.prompts import class_vectors
 from c2c_hf.stats.rows import aligned_vectors
 
 
-def fit_zero_shot(examples: Examples, weights: np.ndarray, tuning: Tuning) -> Layers:
+def fit_zero_shot(examples: Examples, weights: np.ndarray, tuning: FitSettings) -> Layers:
     """Several backbones that read text are averaged; the others are ignored."""
     readers = sum(features.text is not None for features in examples.features)
     if not readers:
