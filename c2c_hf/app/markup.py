@@ -11,7 +11,7 @@ import gradio as gr
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from c2c_hf.core.messages import C2CError
-from c2c_hf.search.links import web_link
+from c2c_hf.search.records import web_link
 
 _HERE = Path(__file__).parent
 STYLE = (_HERE / "style.css").read_text("utf-8")

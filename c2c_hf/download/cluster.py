@@ -14,11 +14,10 @@ import ray
 
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.network import user_agent
-from c2c_hf.download import adapter
 from c2c_hf.download.fetch import Fetcher
 from c2c_hf.download.hosts import Hosts, Turn
 from c2c_hf.download.records import Job, Result
-from c2c_hf.download.shards import by_host, run_here
+from c2c_hf.download.shards import by_host, load, run_here
 from c2c_hf.download.worker import Worker
 
 MAX_TASK_LINKS = 10_000
@@ -92,7 +91,7 @@ class Cluster:
 
         def distribute() -> None:
             try:
-                adapter.load("distributor").ray_distributor(None, self._task, self._tasks(jobs), None, 0)
+                load("distributor").ray_distributor(None, self._task, self._tasks(jobs), None, 0)
             except Exception as error:  # Raised again below, on the caller's thread.
                 errors.append(error)
 

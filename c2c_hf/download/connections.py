@@ -1,4 +1,4 @@
-"""Kept-alive connections that reach checked addresses only, and that can be cut from another thread."""
+"""Kept-alive connections that reach public addresses only, and that can be cut from another thread."""
 
 import socket
 import ssl
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any
 from urllib.parse import unquote
 from urllib.request import getproxies, proxy_bypass
@@ -20,12 +21,12 @@ from urllib3.util import Url, parse_url
 from urllib3.util.connection import create_connection
 
 from c2c_hf.core.messages import C2CError
-from c2c_hf.download import guard
 from c2c_hf.download.hosts import HOST_LIMIT
 from c2c_hf.download.records import Failure
 
 CONNECT_SECONDS = 10
 SILENCE_SECONDS = 15
+_NAT64 = ip_network("64:ff9b::/96")
 
 
 class _Exchange:
@@ -56,10 +57,10 @@ class _Http(HTTPConnection):
         """Connect to the very address that was checked: a second look-up could answer differently."""
         exchange = _exchange.get()
         try:
-            addresses = guard.resolve(self.host)
+            addresses = resolve(self.host)
         except (OSError, UnicodeError) as error:
             raise Failure("passing", "host not found", unreachable=True) from error
-        for address in guard.public_only(addresses) if exchange.guarded else addresses:
+        for address in public_only(addresses) if exchange.guarded else addresses:
             exchange.check()
             timeout = min(CONNECT_SECONDS, max(0.01, exchange.deadline - time.monotonic()))
             with suppress(OSError):
@@ -101,7 +102,7 @@ class Connections:
         if proxy and proxy_bypass(str(url.netloc)):
             proxy = None
         if proxy and self._guarded:
-            guard.check_proxied(str(url.host))
+            check_proxied(str(url.host))
         manager = self._manager(proxy, url.scheme == "https")
         timeout = urllib3.Timeout(connect=CONNECT_SECONDS, read=SILENCE_SECONDS)
         with self._watched(seconds, guarded=self._guarded and not proxy):
@@ -165,3 +166,41 @@ def _tls() -> ssl.SSLContext:
     context = ssl.create_default_context()
     context.load_verify_locations(certifi.where())
     return context
+
+
+def is_public(address: str) -> bool:
+    ip = ip_address(address)
+    if isinstance(ip, IPv6Address):
+        inner = IPv4Address(ip.packed[-4:]) if ip in _NAT64 else ip.ipv4_mapped or ip.sixtofour
+        if inner is not None:
+            return is_public(str(inner))
+        if ip.is_site_local:
+            return False
+    return ip.is_global and not (ip.is_multicast or ip.is_reserved)
+
+
+def resolve(host: str) -> list[str]:
+    return [str(entry[4][0]) for entry in socket.getaddrinfo(host.strip("[]"), None, type=socket.SOCK_STREAM)]
+
+
+def public_only(addresses: list[str]) -> list[str]:
+    public = [address for address in addresses if is_public(address)]
+    if not public:
+        raise _refusal()
+    return public
+
+
+def check_proxied(host: str) -> None:
+    """A proxy picks the address, so every address of the link's host must be public."""
+    if f".{host}".rstrip(".").endswith(".localhost"):
+        raise _refusal()
+    try:
+        addresses = resolve(host.rstrip("."))
+    except (OSError, UnicodeError):
+        return  # Behind many proxies, only the proxy can look up outside names.
+    if not all(map(is_public, addresses)):
+        raise _refusal()
+
+
+def _refusal() -> Failure:
+    return Failure("refused", "private address (--allow-private-hosts permits it)")

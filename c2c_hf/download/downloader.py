@@ -16,7 +16,6 @@ from c2c_hf.core.messages import C2CError
 from c2c_hf.core.network import user_agent
 from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture
 from c2c_hf.download import journal
-from c2c_hf.download.allowance import Allowance
 from c2c_hf.download.records import Failure, Job, Link, Outcome, Result
 
 _SAME_PICTURE = 10  # Mean difference, of 255, between tiny copies. Compressing or scaling again stays well below it.
@@ -139,7 +138,7 @@ class Downloader:
             from c2c_hf.download.cluster import Cluster
 
             return Cluster(self._allow_private_hosts, self.store.size)
-        from c2c_hf.download.local import Local
+        from c2c_hf.download.shards import Local
 
         return Local(self._allow_private_hosts, self.store.size)
 
@@ -170,7 +169,7 @@ class Downloader:
 
 def fetch_bytes(url: str, allow_private_hosts: bool = False) -> bytes:
     """One file that the user asked for by its address, within the same guard and caps. Nothing is kept."""
-    from c2c_hf.download.fetch import Fetcher
+    from c2c_hf.download.fetch import Allowance, Fetcher
     from c2c_hf.download.hosts import Hosts
 
     with closing(Fetcher(allow_private_hosts, Hosts(), user_agent())) as fetcher, Allowance() as allowance:

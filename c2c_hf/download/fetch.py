@@ -1,22 +1,112 @@
-"""`fetch(url)`: the one way in which a link is downloaded, with every rule applied."""
+"""`fetch(url)`: the one way in which a link is downloaded, with every rule and limit applied."""
 
 import threading
 import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
 
-from urllib3 import exceptions
+from urllib3 import BaseHTTPResponse, Retry, exceptions
+from urllib3.exceptions import HTTPError, InvalidHeader
 from urllib3.util import Url
 
 from c2c_hf.download import urls
-from c2c_hf.download.allowance import Allowance
 from c2c_hf.download.connections import Connections
 from c2c_hf.download.hosts import Hosts
 from c2c_hf.download.records import Failure
-from c2c_hf.download.replies import Reply, read_reply
-from c2c_hf.download.robots import MAX_ROBOTS_BYTES, Robots
+from c2c_hf.download.robots import MAX_ROBOTS_BYTES, Robots, opts_out
 
+LINK_SECONDS = 30.0
+MAX_BYTES = 32 * 1024 * 1024
+# Only a few bodies at once may grow past this, which bounds memory whatever the servers send.
+_LARGE_BYTES = 4 * 1024 * 1024
+_large_bodies = threading.BoundedSemaphore(8)
+GRACE_SECONDS = 5.0
+_SLOWEST_BYTES_A_SECOND = 500
+_ERROR_PAGE_BYTES = 64 * 1024
 MAX_REDIRECTS = 8
 _RETRY_PAUSES = (0.1, 0.4)
 _MAX_THROTTLES = 5
+
+
+class Allowance:
+    """The clock starts now. Leave the `with` block once the body is no longer needed."""
+
+    def __init__(self) -> None:
+        self.deadline = time.monotonic() + LINK_SECONDS
+        self._is_large = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._is_large:
+            _large_bodies.release()
+
+    @property
+    def seconds(self) -> float:
+        return max(0.0, self.deadline - time.monotonic())
+
+    def hold(self, size: int) -> None:
+        if size > _LARGE_BYTES and not self._is_large:
+            self._is_large = _large_bodies.acquire(timeout=self.seconds)
+            if not self._is_large:
+                raise Failure("passing", "timed out")
+
+
+@dataclass
+class Reply:
+    status: int
+    body: bytes = b""
+    location: str | None = None
+    retry_after: float | None = None  # Set when the host asks us to slow down.
+    opted_out: bool = False
+
+    @property
+    def is_passing(self) -> bool:
+        return self.status in (202, 408, 425, 429) or self.status >= 500
+
+    def failure(self) -> Failure:
+        return Failure("passing" if self.is_passing else "dead", f"HTTP {self.status}", gone=self.status in (404, 410))
+
+
+def read_reply(response: BaseHTTPResponse, allowance: Allowance, *, obey_tags: bool, first_bytes: int | None) -> Reply:
+    """The whole body, or with `first_bytes` only its beginning."""
+    reply = Reply(response.status, location=response.get_redirect_location() or None)
+    # Error pages and redirects often carry `noindex`, which then says nothing about the picture.
+    is_picture = reply.status == 200 and not response.headers.get("Content-Type", "").startswith("text/html")
+    reply.opted_out = obey_tags and opts_out(response.headers.getlist("X-Robots-Tag"), is_picture)
+    if reply.status == 429 or (reply.status == 503 and "Retry-After" in response.headers):
+        reply.retry_after = _seconds(response.headers.get("Retry-After", ""))
+    if reply.status != 200:
+        with suppress(Failure, HTTPError):
+            _read(response, allowance, _ERROR_PAGE_BYTES)  # Only so that the connection can be used again.
+    elif first_bytes:
+        reply.body = _read(response, allowance, first_bytes)
+    elif not reply.opted_out:
+        announced = getattr(response, "length_remaining", None) or 0
+        if announced > MAX_BYTES or len(body := _read(response, allowance, MAX_BYTES)) > MAX_BYTES:
+            raise Failure("unreadable", f"over the limit of {MAX_BYTES >> 20} MB")
+        reply.body = body
+    return reply
+
+
+def _read(response: BaseHTTPResponse, allowance: Allowance, limit: int) -> bytes:
+    """Stops as soon as more than `limit` bytes have come, counted after decompression."""
+    body, began = bytearray(), time.monotonic()
+    while len(body) <= limit and (chunk := response.read1(256 * 1024, decode_content=True)):
+        body += chunk
+        if len(body) < (time.monotonic() - began - GRACE_SECONDS) * _SLOWEST_BYTES_A_SECOND:
+            raise Failure("passing", "too slow")
+        allowance.hold(len(body))
+    return bytes(body)
+
+
+def _seconds(retry_after: str) -> float:
+    try:
+        return max(0.1, Retry().parse_retry_after(retry_after))
+    except (InvalidHeader, ValueError, OverflowError):
+        return 1.0
 
 
 class Fetcher:

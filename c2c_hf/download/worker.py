@@ -5,8 +5,7 @@ import threading
 from dataclasses import replace
 
 from c2c_hf.core.pictures import Picture, UnreadablePicture, shrink
-from c2c_hf.download.allowance import Allowance
-from c2c_hf.download.fetch import Fetcher
+from c2c_hf.download.fetch import Allowance, Fetcher
 from c2c_hf.download.records import Failure, Job, Link, Outcome, Result
 
 MAX_WEB_PIXELS = 64_000_000

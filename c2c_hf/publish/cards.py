@@ -13,7 +13,7 @@ import yaml
 from c2c_hf import __version__
 from c2c_hf.publish.privacy import Links, Record, Row, hub_id, public_links, public_settings
 from c2c_hf.publish.resources import resource
-from c2c_hf.search.status import notices
+from c2c_hf.search import notices
 
 TAGS = ["c2c-hf", "webly-supervised", "arxiv:2311.11293"]
 

@@ -8,8 +8,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from c2c_hf.core.network import is_hub_id
-from c2c_hf.download.guard import is_public
-from c2c_hf.search.links import web_link
+from c2c_hf.download.connections import is_public
+from c2c_hf.search.records import web_link
 
 Row = Mapping[str, Any]
 Record = Mapping[str, Any]

@@ -2,8 +2,7 @@
 
 from c2c_hf.search.queries import queries_for
 from c2c_hf.search.records import Hit, Query
-from c2c_hf.search.searcher import Searcher
-from c2c_hf.search.specs import resolve_engines
-from c2c_hf.search.status import engine_status, notices, try_engine
+from c2c_hf.search.searcher import Searcher, try_engine
+from c2c_hf.search.specs import engine_status, notices, resolve_engines
 
 __all__ = ["Hit", "Query", "Searcher", "engine_status", "notices", "queries_for", "resolve_engines", "try_engine"]

@@ -4,18 +4,20 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
 from c2c_hf.core.messages import C2CError
 from c2c_hf.search.engines import ENGINES
 from c2c_hf.search.engines.base import WebEngine
-from c2c_hf.search.explicit import refuse_explicit
+from c2c_hf.search.queries import refuse_explicit
 from c2c_hf.search.records import Hit, Query
 from c2c_hf.search.source import Source
 from c2c_hf.search.specs import open_engine, resolve_engines
 
 _THREADS = 8  # For each engine, so that a slow one holds up no other.
+_TRIAL_HITS = 5
 
 
 @dataclass
@@ -120,3 +122,23 @@ def _merge(streams: list[_Stream]) -> Iterator[Hit]:
             if hit.url not in seen:
                 seen.add(hit.url)
                 yield hit
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    ok: bool
+    message: str
+
+
+def try_engine(spec: str, text: str = "red fox") -> Trial:
+    """Send one query, past the cache. A failure is a result, not an error."""
+    name = spec.partition(":")[0]
+    try:
+        with Searcher([spec], cache=None) as searcher:
+            found = len(list(islice(searcher.hits([Query(text, text)]), _TRIAL_HITS)))
+    except C2CError as error:
+        return Trial(name, False, str(error))
+    if found:
+        return Trial(name, True, f"found pictures of {text!r}")
+    return Trial(name, False, " ".join(searcher.failures) or f"found nothing for {text!r}")

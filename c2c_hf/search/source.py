@@ -1,19 +1,20 @@
 """One engine during one run: its cache, its retries, and when to give up on it."""
 
+import hashlib
+import json
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from c2c_hf.search.cache import load_page, page_path, save_page
+from c2c_hf.core.files import read_json, write_json
 from c2c_hf.search.engines.base import Engine, WebEngine
 from c2c_hf.search.licences import allowed_licences, licence_code
-from c2c_hf.search.links import tidy, web_link
 from c2c_hf.search.queries import in_range
-from c2c_hf.search.records import EngineBusy, EngineDown, EngineError, EngineSilent, Hit, Page, Query
+from c2c_hf.search.records import EngineBusy, EngineDown, EngineError, EngineSilent, Hit, Page, Query, tidy, web_link
 
 RETRY_WAITS = (0.5, 2.0)
 MAX_WAIT = 65.0  # A limit for each minute is worth waiting out; one for each day is not.
@@ -123,3 +124,23 @@ def _passes(hit: Hit, query: Query) -> bool:
     if query.licence and licence_code(hit.licence) not in allowed_licences(query.licence):
         return False
     return not (query.dated and hit.date) or in_range(hit.date, query)
+
+
+def page_path(folder: Path, address: str, revision: int, query: Query, cursor: Any) -> Path:
+    # Without the label, so that a renamed class keeps its searches.
+    key = json.dumps([address, asdict(replace(query, label="")), cursor], sort_keys=True, default=str)
+    ending = f"-r{revision}.json" if revision > 1 else ".json"
+    return folder / (hashlib.sha256(key.encode()).hexdigest()[:32] + ending)
+
+
+def load_page(path: Path) -> Page | None:
+    """None if it is missing or damaged. Whatever the file says, a cached hit never names a local file."""
+    try:
+        saved = read_json(path)
+        return Page([replace(Hit(**hit), local=False) for hit in saved["hits"]], saved["cursor"], saved["notes"])
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return None
+
+
+def save_page(path: Path, page: Page) -> None:
+    write_json(path, {"hits": [asdict(hit) for hit in page.hits], "cursor": page.cursor, "notes": page.notes})

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import Picture
-from c2c_hf.download import Link, allowance, connections, fetch_bytes, replies, urls, worker
+from c2c_hf.download import Link, connections, fetch, fetch_bytes, urls, worker
 from c2c_hf.download.records import Failure
 from tests.download.support import download, drip, picture, pictures, statuses, stored
 from tests.support.server import Reply, serve
@@ -86,7 +86,7 @@ def test_a_hiccup_is_retried_within_the_run():
 
 
 @pytest.mark.parametrize(
-    ("module", "limit", "reason"), [(allowance, "LINK_SECONDS", "timed out"), (replies, "GRACE_SECONDS", "too slow")]
+    ("module", "limit", "reason"), [(fetch, "LINK_SECONDS", "timed out"), (fetch, "GRACE_SECONDS", "too slow")]
 )
 def test_a_link_that_drips_for_ever_ends_and_the_others_arrive(monkeypatch, module, limit, reason):
     monkeypatch.setattr(module, limit, 1.5)
@@ -97,7 +97,7 @@ def test_a_link_that_drips_for_ever_ends_and_the_others_arrive(monkeypatch, modu
 
 
 def test_headers_that_drip_are_cut_too(monkeypatch):
-    monkeypatch.setattr(allowance, "LINK_SECONDS", 0.3)
+    monkeypatch.setattr(fetch, "LINK_SECONDS", 0.3)
 
     def answer(listener):
         with listener.accept()[0] as client, pytest.raises(ConnectionError):

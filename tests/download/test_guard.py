@@ -6,7 +6,7 @@ import ssl
 import pytest
 
 from c2c_hf.core.messages import C2CError
-from c2c_hf.download import Link, connections, guard
+from c2c_hf.download import Link, connections
 from tests.download.support import download, picture, pictures, statuses
 from tests.support.server import Reply, serve
 
@@ -16,12 +16,12 @@ PRIVATE = """127.0.0.1 127.8.9.1 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254
 
 @pytest.mark.parametrize("address", PRIVATE.split())
 def test_private_ranges(address):
-    assert not guard.is_public(address)
+    assert not connections.is_public(address)
 
 
 @pytest.mark.parametrize("address", ["93.184.216.34", "2606:2800::1", "::ffff:93.184.216.34", "64:ff9b::5db8:d822"])
 def test_public_ranges(address):
-    assert guard.is_public(address)
+    assert connections.is_public(address)
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def outside(monkeypatch):
         socket.create_server(("127.0.0.2", 0)).close()
     except OSError:
         pytest.skip("this system has one loopback address")
-    monkeypatch.setattr(guard, "is_public", "127.0.0.2".__eq__)
+    monkeypatch.setattr(connections, "is_public", "127.0.0.2".__eq__)
     return "127.0.0.2"
 
 
@@ -55,7 +55,7 @@ def test_the_guard_holds_for_redirects_robots_files_and_thumbnails(outside):
 
 def test_each_connection_goes_to_the_address_that_was_checked(outside, monkeypatch):
     answers = [[outside], ["127.0.0.1"]]
-    monkeypatch.setattr(guard, "resolve", lambda host: answers.pop(0))
+    monkeypatch.setattr(connections, "resolve", lambda host: answers.pop(0))
     with serve({"/robots.txt": Reply(iter([b""])), "/a": picture()}, outside) as site:
         assert statuses(f"http://changes.test:{site.port}/a", allow_private_hosts=False) == ["refused"]
     assert site.paths == ["/robots.txt"]
@@ -67,7 +67,7 @@ def test_behind_a_proxy_the_link_is_checked_and_not_the_proxy(monkeypatch):
             return ["127.0.0.1"]
         raise socket.gaierror
 
-    monkeypatch.setattr(guard, "resolve", resolve)
+    monkeypatch.setattr(connections, "resolve", resolve)
     with serve(pictures) as proxy:
         monkeypatch.setenv("http_proxy", f"http://me:p%40ss@127.0.0.1:{proxy.port}")
         links = [f"http://{host}/a" for host in ("web.test", "inside.test", "app.localhost", f"127.0.0.1:{proxy.port}")]

@@ -5,8 +5,8 @@ import pytest
 from c2c_hf.core.classlist import ClassSpec
 from c2c_hf.core.messages import C2CError
 from c2c_hf.search import Searcher, queries_for
-from c2c_hf.search.explicit import refuse_explicit
 from c2c_hf.search.licences import allowed_licences, licence_code
+from c2c_hf.search.queries import refuse_explicit
 from tests.search.fakes import links, searxng
 
 

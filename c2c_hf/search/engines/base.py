@@ -5,8 +5,7 @@ from typing import Any, ClassVar, Protocol
 from urllib.parse import quote_plus
 
 from c2c_hf.core.messages import C2CError
-from c2c_hf.search.links import one_line
-from c2c_hf.search.records import Page, Query
+from c2c_hf.search.records import Page, Query, one_line
 from c2c_hf.search.web import Web
 
 NO_SAFE_SEARCH = "has no safe search, so its pictures may be explicit"

@@ -9,8 +9,7 @@ from c2c_hf.core.network import is_hub_id
 from c2c_hf.readers.tables import Row, load_splits, parse_date, read_table, rows_of_arrow
 from c2c_hf.search.engines.base import Engine
 from c2c_hf.search.licences import licence_code
-from c2c_hf.search.links import tidy, web_link
-from c2c_hf.search.records import Hit, Page, Query
+from c2c_hf.search.records import Hit, Page, Query, tidy, web_link
 
 _REQUIRED = ("label", "url")
 _ALIASES = {
