@@ -16,8 +16,8 @@ from c2c_hf.app.job import Job, Work
 from c2c_hf.core.classlist import ClassSpec
 from c2c_hf.core.messages import C2CError, Progress
 from c2c_hf.model import Classifier
+from c2c_hf.model.folder import loads_in_stock_pipeline
 from c2c_hf.model.inputs import Input, to_picture
-from c2c_hf.model.saving import loads_in_stock_pipeline
 from c2c_hf.project import Project
 from c2c_hf.project.state import Row
 from c2c_hf.report.summary import Report

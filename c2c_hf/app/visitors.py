@@ -44,7 +44,7 @@ class Visitors:
         self._model = Classifier.from_pretrained(model)
         self._dataset, self._folder, self._engine = dataset, folder, list(engine)
         # A Hub id also brings the side that reads text. Failing that, the pushed weights do.
-        self._backbone = [each.id if "/" in each.id else each.body.folder for each in self._model.backbones]
+        self._backbone = [each.id if "/" in each.id else each.encoder.folder for each in self._model.backbones]
         self.extends = bool(dataset) and len(self._model.labels) < MOST_CLASSES
         self._pool = ThreadPoolExecutor(1)  # One visitor learns at a time, so that predictions stay quick.
         self._visits: dict[str, _Visit] = {}

@@ -13,28 +13,26 @@ from c2c_hf.core.examples import Features, Text
 from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.views import VIEWS
-from c2c_hf.embed.body import Body
+from c2c_hf.embed.backends import Backend, choose_backend, embed_stream, load_runtime
 from c2c_hf.embed.cache import VectorCache
 from c2c_hf.embed.checkpoint import Checkpoint
-from c2c_hf.embed.convert import body_of
-from c2c_hf.embed.routes import Route, choose_route, load_runtime
-from c2c_hf.embed.stream import embed_stream
+from c2c_hf.embed.encoder import VisionEncoder, encoder_of
 from c2c_hf.embed.text import open_text
 
 DEFAULT_BACKBONE = "google/siglip2-base-patch16-224"
 
 
 @dataclass(frozen=True)
-class Spec:
-    """All that decides a picture's features. Each spec has its own folder in a cache, so two never mix."""
+class CacheKey:
+    """All that decides a picture's features. Each key has its own folder in a cache, so two never mix."""
 
     fingerprint: str
-    route: Route
+    backend: Backend
     decode_size: int | None
     view: str | None = None
 
     def __str__(self) -> str:
-        parts = (self.fingerprint, self.route, f"from{self.decode_size or 'full'}", self.view)
+        parts = (self.fingerprint, self.backend, f"from{self.decode_size or 'full'}", self.view)
         return re.sub(r"[^\w-]", "_", "-".join(str(part) for part in parts if part))
 
     def decode(self, picture: Picture) -> Image.Image:
@@ -45,28 +43,30 @@ class Spec:
 @dataclass(frozen=True)
 class Backbone:
     id: str  # A Hub id, or an absolute path.
-    body: Body
+    encoder: VisionEncoder
     text: Text | None = None
-    precision: str | None = None  # The coarsest allowed, from `routes.PRECISIONS`.
+    precision: str | None = None  # The coarsest allowed, from `backends.PRECISIONS`.
 
     @classmethod
     def open(cls, name: str | Path, *, precision: str | None = None) -> "Backbone":
         """From a folder or a Hub id. Downloads and converts the first time; loads no weights."""
         checkpoint = Checkpoint.find(name)
         is_folder = Path(name).expanduser().is_dir()
-        return cls(str(checkpoint.folder if is_folder else name), body_of(checkpoint), open_text(checkpoint), precision)
+        return cls(
+            str(checkpoint.folder if is_folder else name), encoder_of(checkpoint), open_text(checkpoint), precision
+        )
 
     @property
     def size(self) -> int:
         """The shorter side at which to store pictures for this backbone."""
-        return self.body.size
+        return self.encoder.size
 
     @property
     def reads_text(self) -> bool:
         return self.text is not None
 
-    def route(self, *, exact: bool) -> Route:
-        return choose_route(self.body, exact=exact, precision=self.precision)
+    def route(self, *, exact: bool) -> Backend:
+        return choose_backend(self.encoder, exact=exact, precision=self.precision)
 
     def features(
         self,
@@ -81,7 +81,7 @@ class Backbone:
 
         An unreadable picture raises, unless `failures` is given: then its row is zeros and `failures[hash]` says why.
         """
-        return self._features(pictures, self._spec(exact), cache, progress, failures)
+        return self._features(pictures, self._cache_key(exact), cache, progress, failures)
 
     def warm(
         self,
@@ -93,7 +93,7 @@ class Backbone:
     ) -> dict[str, str]:
         """Fill the cache as pictures arrive, and return the unreadable ones. Processes may share a cache."""
         failures: dict[str, str] = {}
-        self._fill(pictures, self._spec(exact), cache, progress, failures)
+        self._fill(pictures, self._cache_key(exact), cache, progress, failures)
         return failures
 
     def prepare(self, prompts: Sequence[str]) -> None:
@@ -103,45 +103,45 @@ class Backbone:
 
     def classifier(self, n_labels: int) -> tuple[Any, Callable[[Sequence[Image.Image]], np.ndarray]]:
         """For fine-tuning: the stock classifier with a new last layer, and its preprocessing."""
-        if self.body.head is None:
+        if self.encoder.head is None:
             raise C2CError(f"transformers has no image classifier for {self.id}. Fine-tune another backbone.")
 
-        from c2c_hf.embed.networks import load_network, load_processor
+        from c2c_hf.embed.torch_backend import load_network, load_processor
 
-        prepare = load_processor(self.body.folder, self.body.processor)
-        return load_network(self.body, n_labels), lambda images: np.stack([prepare(image) for image in images])
+        prepare = load_processor(self.encoder.folder, self.encoder.processor)
+        return load_network(self.encoder, n_labels), lambda images: np.stack([prepare(image) for image in images])
 
-    def _spec(self, exact: bool) -> Spec:
-        route = self.route(exact=exact)
+    def _cache_key(self, exact: bool) -> CacheKey:
+        backend = self.route(exact=exact)
         # A JPEG decoded at twice the size needed is resized almost as the whole one would be.
-        size = self.size if route.quantised or route.merged else 2 * self.size
+        size = self.size if backend.quantised or backend.merged else 2 * self.size
         whole = self.precision in ("fp32", "torch")
-        return Spec(self.body.fingerprint, route, None if whole else size)
+        return CacheKey(self.encoder.fingerprint, backend, None if whole else size)
 
     def _features(
         self,
         pictures: Sequence[Picture],
-        spec: Spec,
+        key: CacheKey,
         cache: Path | None,
         progress: Progress = silent,
         failures: dict[str, str] | None = None,
     ) -> Features:
         def view(name: str, rows: np.ndarray) -> Features:
-            return self._features([pictures[row] for row in rows], replace(spec, view=name), cache)
+            return self._features([pictures[row] for row in rows], replace(key, view=name), cache)
 
-        width = self.body.width
-        rows = self._fill(pictures, spec, cache, progress, failures).read([p.hash for p in pictures], width)
+        width = self.encoder.width
+        rows = self._fill(pictures, key, cache, progress, failures).read([p.hash for p in pictures], width)
         return Features(rows[:, :width], self.text, rows[:, width:] if rows.shape[1] > width else None, view)
 
     def _fill(
         self,
         pictures: Iterable[Picture],
-        spec: Spec,
+        key: CacheKey,
         cache: Path | None,
         progress: Progress,
         failures: dict[str, str] | None,
     ) -> VectorCache:
-        store = VectorCache(Path(cache, str(spec)) if cache else None)
+        store = VectorCache(Path(cache, str(key)) if cache else None)
         asked: set[str] = set()
 
         def new() -> Iterator[Picture]:
@@ -154,7 +154,7 @@ class Backbone:
         wanted = list(new()) if isinstance(pictures, Sequence) else new()  # A list gives progress its total at once.
         try:
             for hashes, rows in embed_stream(
-                wanted, lambda: load_runtime(self.body, spec.route), spec.decode, failures
+                wanted, lambda: load_runtime(self.encoder, key.backend), key.decode, failures
             ):
                 if not np.isfinite(rows).all():
                     raise C2CError(f"{self.id} gave values that are not numbers. Try again with C2C_PRECISION=fp32.")

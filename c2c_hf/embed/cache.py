@@ -19,7 +19,7 @@ _KEY = 16
 
 
 class VectorCache:
-    """One spec's vectors. With no folder, they last as long as this object."""
+    """The vectors of one cache key. With no folder, they last as long as this object."""
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
@@ -79,7 +79,7 @@ class VectorCache:
 
 
 def forget(cache: Path, hashes: Iterable[str]) -> None:
-    """Remove these pictures' features under every spec, as when their owner withdraws them."""
+    """Remove these pictures' features under every cache key, as when their owner withdraws them."""
     unwanted = set(map(_key, hashes))
     for shard in sorted(Path(cache).glob("*/*.safetensors")) if unwanted else ():
         keys = _keys_in(shard)

@@ -10,10 +10,10 @@ import numpy as np
 
 from c2c_hf.core.examples import Text
 from c2c_hf.core.vectors import unit
+from c2c_hf.embed.architectures import ACTIVATIONS, Shape, is_native
+from c2c_hf.embed.backends import has_openvino, threads
 from c2c_hf.embed.cache import VectorCache
 from c2c_hf.embed.checkpoint import Checkpoint
-from c2c_hf.embed.families import ACTIVATIONS, Shape, is_native
-from c2c_hf.embed.routes import has_openvino, threads
 from c2c_hf.embed.storage import key_of, load_settings, reading, shared_cache, stamp
 
 
@@ -56,7 +56,7 @@ class _Encoder:
 
             runtime = TextRuntime(self._checkpoint, threads())
         else:
-            from c2c_hf.embed.torch_runtime import TorchText
+            from c2c_hf.embed.torch_backend import TorchText
 
             runtime = TorchText(self._checkpoint.folder)
         tokenise = load_tokenizer(self._checkpoint.folder, runtime.length)

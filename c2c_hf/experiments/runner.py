@@ -83,7 +83,7 @@ def _finish(run: Run, workshop: Workshop, folder: Path) -> tuple[Path, bool]:
         "per_class": run.setup.wanted or "all",
         "backbone": [backbone.id for backbone in workshop.backbones(run)],
         "features": [
-            {"weights": b.body.fingerprint, "training": str(b.route(exact=False)), "test": str(b.route(exact=True))}
+            {"weights": b.encoder.fingerprint, "training": str(b.route(exact=False)), "test": str(b.route(exact=True))}
             for b in (*workshop.backbones(run), cleaning)
             if b
         ],

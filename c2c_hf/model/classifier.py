@@ -14,12 +14,11 @@ from c2c_hf.core.pictures import Picture
 from c2c_hf.core.predictors import Predictor, from_arrays
 from c2c_hf.core.vectors import softmax
 from c2c_hf.embed import Backbone
-from c2c_hf.embed.body import Body
 from c2c_hf.embed.checkpoint import locate
+from c2c_hf.embed.encoder import VisionEncoder
 from c2c_hf.embed.storage import load_tensors
+from c2c_hf.model.folder import NOVELTY, PREDICTOR, Manifest, loads_in_stock_pipeline
 from c2c_hf.model.inputs import Input, expand, to_picture
-from c2c_hf.model.manifest import NOVELTY, PREDICTOR, Manifest
-from c2c_hf.model.saving import loads_in_stock_pipeline
 from c2c_hf.stats.novelty import Novelty
 
 NONE_OF_THESE = "none of these"
@@ -39,8 +38,8 @@ class Classifier:
         """From a folder or a Hub id."""
         folder = locate(name, ("*.json", "*.safetensors"))
         manifest = Manifest.read(folder)
-        bodies = map(Body.load, manifest.body_folders(folder))
-        backbones = [Backbone(id, body) for id, body in zip(manifest.backbones, bodies, strict=True)]
+        encoders = map(VisionEncoder.load, manifest.encoder_folders(folder))
+        backbones = [Backbone(id, encoder) for id, encoder in zip(manifest.backbones, encoders, strict=True)]
         try:
             novelty = Novelty.from_arrays(load_tensors(folder / NOVELTY)) if manifest.novelty else None
             return cls(manifest.labels, backbones, from_arrays(load_tensors(folder / PREDICTOR)), novelty)

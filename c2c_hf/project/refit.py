@@ -15,7 +15,7 @@ from c2c_hf.core.messages import C2CError, Progress
 from c2c_hf.embed import Backbone
 from c2c_hf.fit import Fit, fit
 from c2c_hf.model import save_model
-from c2c_hf.model.saving import loads_in_stock_pipeline
+from c2c_hf.model.folder import loads_in_stock_pipeline
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.record import CARD, card
 from c2c_hf.project.rows import join
@@ -137,7 +137,7 @@ def _digest(state: State, classes: Sequence[Category], rows: Sequence[Row], back
     inputs = [
         __version__,
         asdict(state.settings.tuning),
-        [(backbone.body.fingerprint, str(backbone.route(exact=False))) for backbone in backbones],
+        [(backbone.encoder.fingerprint, str(backbone.route(exact=False))) for backbone in backbones],
         state.settings.clean_backbone,
         [(category.id, category.name, category.suffix) for category in classes],
         [(row["label_id"], row["hash"], row["labelled"], _trusted(row)) for row in rows],

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from c2c_hf.core.files import json_bytes, read_json
 from c2c_hf.core.messages import C2CError
-from c2c_hf.model.manifest import MANIFEST
+from c2c_hf.model.folder import MANIFEST
 from c2c_hf.publish.cards import model_card
 from c2c_hf.publish.dataset import LINKS, dataset_files, link_warnings
 from c2c_hf.publish.files import Files, files_in

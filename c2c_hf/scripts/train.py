@@ -58,7 +58,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         tuning,
         validation=embedded(judge.examples) if judge else None,
         network=backbones[0].classifier,
-        runtime=Runtime(accelerator, options.out / "checkpoint.safetensors", [b.body.fingerprint for b in backbones]),
+        runtime=Runtime(
+            accelerator, options.out / "checkpoint.safetensors", [b.encoder.fingerprint for b in backbones]
+        ),
     )
     if accelerator.is_main_process:
         _save(options.out, fitted, examples, backbones)

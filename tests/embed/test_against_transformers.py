@@ -11,13 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from c2c_hf.embed import Backbone
+from c2c_hf.embed.architectures import DEFAULTS, Preprocessing, Shape
+from c2c_hf.embed.backends import Backend, load_runtime
 from c2c_hf.embed.cpu.engine import Graph, float_precision, gains_from_int8, op
 from c2c_hf.embed.cpu.layers import Encoder
 from c2c_hf.embed.cpu.vision import _pool
 from c2c_hf.embed.cpu.weights import tower
-from c2c_hf.embed.families import DEFAULTS, Shape
-from c2c_hf.embed.preprocess import Preprocessing
-from c2c_hf.embed.routes import Route, load_runtime
 from c2c_hf.embed.text import load_tokenizer
 from tests.support.backbones import FAMILIES, blotches, cosines
 
@@ -41,9 +40,9 @@ def stock_vectors(family, folder, pictures):
     return (patches if family == "clip" else torch.cat([output.pooler_output, patches], 1)).numpy()
 
 
-def run(backbone, route, pictures):
-    runtime = load_runtime(backbone.body, route)
-    return runtime.finish([runtime.start(picture.open()) for picture in pictures])[:, : backbone.body.width]
+def run(backbone, backend, pictures):
+    runtime = load_runtime(backbone.encoder, backend)
+    return runtime.finish([runtime.start(picture.open()) for picture in pictures])[:, : backbone.encoder.width]
 
 
 @pytest.mark.parametrize("precision", [None, "torch"])
@@ -59,15 +58,15 @@ def test_features_are_those_of_plain_torch(family, precision, folders, pictures)
 @pytest.mark.parametrize("family", ["dinov2", "siglip", "clip", "vit"])
 def test_int8_features_are_close_to_plain_torch(family, precision, folders, pictures):
     expected = stock_vectors(family, folders(family), pictures)
-    found = run(Backbone.open(folders(family)), Route("cpu", "openvino", precision, quantised=True), pictures)
+    found = run(Backbone.open(folders(family)), Backend("cpu", "openvino", precision, quantised=True), pictures)
     centre = expected.mean(0)  # What all pictures share would hide errors in what tells them apart.
     assert cosines(found - centre, expected - centre).min() > 0.98
     assert not np.allclose(found, expected, atol=1e-5)
 
 
 def test_merging_equal_tokens_changes_nothing(folders):
-    body = Backbone.open(folders("siglip")).body
-    encoder = Encoder(tower(body.tensors(), shape := Shape.of(body.config, "vision")), shape)
+    vision = Backbone.open(folders("siglip")).encoder
+    encoder = Encoder(tower(vision.tensors(), shape := Shape.of(vision.config, "vision")), shape)
     # Only the first eight tokens have twins, so merging any other pair, or miscounting, would show.
     tokens = np.random.default_rng(0).normal(size=(12, 32))[[0, 0, 1, 1, 1, 1, 2, 2, *range(3, 11)]]
 
@@ -80,7 +79,7 @@ def test_merging_equal_tokens_changes_nothing(folders):
 
 
 def test_the_folded_pooling_survives_half_precision(folders, pictures):
-    found = run(Backbone.open(folders("siglip")), Route("cpu", "torch", "fp16"), pictures)
+    found = run(Backbone.open(folders("siglip")), Backend("cpu", "torch", "fp16"), pictures)
     assert cosines(found, stock_vectors("siglip", folders("siglip"), pictures)).min() > 0.9999
 
 
@@ -110,7 +109,7 @@ def test_a_model_with_no_stock_classifier_gives_its_pooled_output(folders, pictu
     backbone = Backbone.open(folder)
     expected = model(stock_pixels(folder, pictures)).pooler_output.detach()
     np.testing.assert_allclose(backbone.features(pictures, exact=True).vectors, expected, atol=1e-4)
-    assert backbone.body.head is None and not backbone.reads_text
+    assert backbone.encoder.head is None and not backbone.reads_text
 
 
 @pytest.mark.parametrize("precision", [None, "torch"])

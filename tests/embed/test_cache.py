@@ -52,7 +52,7 @@ def test_features_do_not_depend_on_other_pictures(family, folders, pictures):
 
 
 def test_features_of_different_specs_never_mix(backbone, pictures, tmp_path, monkeypatch):
-    monkeypatch.setattr("c2c_hf.embed.routes._TINY", 0)
+    monkeypatch.setattr("c2c_hf.embed.backends._TINY", 0)
     monkeypatch.setitem(VIEWS, "flipped", ImageOps.flip)
     cache, everything = tmp_path / "features", list(range(len(pictures)))
     features = backbone.features(pictures, exact=False, cache=cache)
@@ -141,7 +141,7 @@ def test_without_openvino_torch_gives_the_same(folders, pictures, family, monkey
         return backbone.features(pictures, exact=False).vectors, backbone.text.encode(["a cat", "a red fox"])
 
     usual = seen()
-    monkeypatch.setattr("c2c_hf.embed.routes.find_spec", lambda name: None)
+    monkeypatch.setattr("c2c_hf.embed.backends.find_spec", lambda name: None)
     monkeypatch.setattr("c2c_hf.embed.text.shared_cache", lambda: tmp_path)
     monkeypatch.setitem(sys.modules, "c2c_hf.embed.cpu.engine", None)
     monkeypatch.setitem(sys.modules, "c2c_hf.embed.cpu.text", None)

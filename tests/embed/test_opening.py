@@ -9,10 +9,9 @@ import torch
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from c2c_hf.core.messages import C2CError
-from c2c_hf.embed import Backbone, routes
+from c2c_hf.embed import Backbone, backends
 from c2c_hf.embed.checkpoint import _converted_revision
-from c2c_hf.embed.networks import _ends_in_a_linear_layer
-from c2c_hf.embed.torch_runtime import TorchRuntime
+from c2c_hf.embed.torch_backend import TorchRuntime, _ends_in_a_linear_layer
 
 
 def put_in_hub_cache(folder, repo, reference="main", commit="a" * 40, ignore=None):
@@ -26,7 +25,7 @@ def test_a_cached_hub_model_opens_offline_and_shares_features_with_its_copy(fold
     put_in_hub_cache(folders("siglip"), "someone/tiny")
     backbone = Backbone.open("someone/tiny")
     assert (backbone.id, backbone.size, backbone.reads_text) == ("someone/tiny", 32, True)
-    assert backbone.body.fingerprint == Backbone.open(folders("siglip")).body.fingerprint
+    assert backbone.encoder.fingerprint == Backbone.open(folders("siglip")).encoder.fingerprint
 
 
 def test_a_pickled_hub_model_is_read_from_its_converted_revision(folders, tmp_path, monkeypatch):
@@ -82,12 +81,12 @@ def test_a_classifier_that_pools_after_its_last_layer_cannot_take_our_head(pools
 
 
 def test_the_route_follows_the_device_and_the_limit_on_precision(folders, monkeypatch):
-    monkeypatch.setattr(routes, "_TINY", 0)
-    monkeypatch.setattr(routes, "pick_device", lambda: "cuda:1")
+    monkeypatch.setattr(backends, "_TINY", 0)
+    monkeypatch.setattr(backends, "pick_device", lambda: "cuda:1")
     ours, other = Backbone.open(folders("siglip")), Backbone.open(folders("resnet"))
     found = [str(backbone.route(exact=exact)) for backbone in (ours, other) for exact in (True, False)]
     assert found == ["torch-cuda-fp16", "torch-cuda-fp16", "torch-cuda-fp32", "torch-cuda-bf16"]
-    monkeypatch.setattr(routes, "pick_device", lambda: "cpu")
+    monkeypatch.setattr(backends, "pick_device", lambda: "cpu")
     monkeypatch.setenv("C2C_PRECISION", "fp32")
     assert str(ours.route(exact=False)) == "openvino-cpu-fp32"
     monkeypatch.setenv("C2C_PRECISION", "int3")
@@ -101,7 +100,7 @@ def test_batches_shrink_until_they_fit(folders, pictures):
             raise RuntimeError("CUDA out of memory.")
 
     backbone = Backbone.open(folders("dinov2"))
-    runtime = TorchRuntime(backbone.body, "cpu", "fp32")
+    runtime = TorchRuntime(backbone.encoder, "cpu", "fp32")
     runtime.batch = 16
     runtime._network.dinov2.register_forward_pre_hook(limit)
     found = runtime.finish([runtime.start(picture.open()) for picture in pictures])

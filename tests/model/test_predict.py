@@ -82,7 +82,7 @@ def test_close_calls_are_settled_in_full_precision(classifier, pictures, monkeyp
     weight = classifier.head.layers[0][0]
     tied = replace(classifier, head=Layers([(100 * weight, -100 * weight @ features[0].vectors[0])]))
     expected = tied.scores(pictures)
-    monkeypatch.setattr("c2c_hf.embed.routes._TINY", 0)
+    monkeypatch.setattr("c2c_hf.embed.backends._TINY", 0)
     monkeypatch.setattr("c2c_hf.model.classifier._CLOSE_CALL", 1e9)
     if tied.backbones[0].route(exact=True).precision == "fp32":
         pytest.skip("this processor has no half precision")

@@ -31,7 +31,7 @@ def layers(*widths, aligned=False):
 
 
 def saved(backbone, folder):
-    save_model(folder, [backbone], layers(backbone.body.width), LABELS)
+    save_model(folder, [backbone], layers(backbone.encoder.width), LABELS)
     return folder
 
 
@@ -64,7 +64,7 @@ def test_a_fine_tuned_model_answers_as_the_tuned_network(family, folders, pictur
     classifier = Classifier.from_pretrained(tmp_path / "model")
     np.testing.assert_allclose(classifier.scores(pictures), expected, atol=1e-4)
     np.testing.assert_allclose(stock_scores(tmp_path / "model", pictures), expected, atol=1e-4)
-    assert classifier.backbones[0].body.fingerprint != backbone.body.fingerprint
+    assert classifier.backbones[0].encoder.fingerprint != backbone.encoder.fingerprint
 
 
 @pytest.mark.parametrize("kind", ["mlp", "knn", "two backbones", "aligned"])
@@ -87,16 +87,16 @@ def test_a_model_stands_alone_and_shares_its_backbones_features(pictures, tmp_pa
     backbone = Backbone.open(tiny_dinov2(tmp_path / "private", seed=5))
     backbone.warm(pictures, cache=tmp_path / "features", exact=True)
     folder = saved(backbone, tmp_path / "model")
-    assert (folder / "backbone.safetensors").samefile(backbone.body.folder / "backbone.safetensors")
+    assert (folder / "backbone.safetensors").samefile(backbone.encoder.folder / "backbone.safetensors")
     assert not any(tmp_path.name in file.read_text("utf-8") for file in folder.glob("*.json"))
     moved = shutil.copytree(folder, tmp_path / "moved")
-    for gone in (folder, tmp_path / "private", backbone.body.folder):
+    for gone in (folder, tmp_path / "private", backbone.encoder.folder):
         shutil.rmtree(gone)
     classifier = Classifier.from_pretrained(moved)
     assert np.array_equal(
         classifier.scores(without_pixels(pictures), tmp_path / "features"), classifier.scores(pictures)
     )
-    assert Backbone.open(moved).body.fingerprint == backbone.body.fingerprint
+    assert Backbone.open(moved).encoder.fingerprint == backbone.encoder.fingerprint
 
 
 def test_damage_to_a_saved_model_is_reported_and_does_not_reach_the_next(pictures, tmp_path):
@@ -153,9 +153,9 @@ import sys
 sockets = []
 sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and sockets.append(event))
 from c2c_hf.core.predictors import Layers
-from c2c_hf.embed import Backbone, routes
+from c2c_hf.embed import Backbone, backends
 from c2c_hf.model import Classifier, save_model
-routes.pick_device = lambda: "cpu"
+backends.pick_device = lambda: "cpu"
 backbone = Backbone.open(sys.argv[1])
 names = backbone.text.encode(["a new prompt", "and another"])
 save_model("model", [backbone], Layers([(names, names[:, 0])]), ["a", "b"])

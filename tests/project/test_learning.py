@@ -43,8 +43,8 @@ def test_a_later_step_does_only_its_own_work_and_keeps_the_settings(learn, colou
     learn(["red", "green"], suffix="paint")
     colours.requests.clear()
     decoded = set()
-    decode = backbone_module.Spec.decode
-    monkeypatch.setattr(backbone_module.Spec, "decode", lambda spec, p: decoded.add(p.hash) or decode(spec, p))
+    decode = backbone_module.CacheKey.decode
+    monkeypatch.setattr(backbone_module.CacheKey, "decode", lambda spec, p: decoded.add(p.hash) or decode(spec, p))
     report = learn("blue")
     assert list(report.classes) == ["red", "green", "blue"]
     assert queries(colours) == {"blue paint"}

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from c2c_hf.embed.architectures import Shape
 from c2c_hf.embed.cpu.engine import Node, floats, int8_product, integers, op
 from c2c_hf.embed.cpu.merging import attention_bias, merge
 from c2c_hf.embed.cpu.weights import Tower
-from c2c_hf.embed.families import Shape
 
 _NORMED_RANGE = 4.5  # Standard deviations.
 

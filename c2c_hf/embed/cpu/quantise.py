@@ -7,8 +7,8 @@ close to a standard normal, and one fixed range fits all. The other products are
 
 import numpy as np
 
+from c2c_hf.embed.architectures import Shape
 from c2c_hf.embed.cpu.weights import READERS, WRITERS, Tower
-from c2c_hf.embed.families import Shape
 
 
 def quantise(weights: Tower, shape: Shape, levels: int) -> Tower:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from safetensors import safe_open
 
+from c2c_hf.embed.architectures import Shape
 from c2c_hf.embed.checkpoint import Checkpoint
 from c2c_hf.embed.cpu.engine import Graph, integers, op
 from c2c_hf.embed.cpu.layers import Encoder
 from c2c_hf.embed.cpu.weights import tower
-from c2c_hf.embed.families import Shape
 from c2c_hf.embed.storage import tensor_names
 
 _TABLE = "text_model.embeddings.token_embedding.weight"

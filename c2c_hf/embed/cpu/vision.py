@@ -8,32 +8,33 @@ import numpy as np
 from PIL import Image
 
 from c2c_hf.core.messages import C2CError
-from c2c_hf.embed.body import Body
+from c2c_hf.embed.architectures import ONE_TOWER, Preprocessing, Shape
+from c2c_hf.embed.backends import REVISION, Backend
 from c2c_hf.embed.cpu.engine import Graph, Node, floats, integers, op
 from c2c_hf.embed.cpu.layers import Encoder
 from c2c_hf.embed.cpu.merging import SCHEDULES, attention_bias
 from c2c_hf.embed.cpu.quantise import quantise
 from c2c_hf.embed.cpu.weights import Tower, tower
-from c2c_hf.embed.families import ONE_TOWER, Shape
-from c2c_hf.embed.preprocess import Preprocessing
-from c2c_hf.embed.routes import REVISION, Route
+from c2c_hf.embed.encoder import VisionEncoder
 from c2c_hf.embed.storage import load_tensors, save_tensors, shared_cache
 
 
 class VisionRuntime:
     batch = 1
 
-    def __init__(self, body: Body, route: Route, threads: int) -> None:
-        shape, preprocessing = Shape.of(body.config, "vision"), Preprocessing.of(body.processor)
+    def __init__(self, vision: VisionEncoder, backend: Backend, threads: int) -> None:
+        shape, preprocessing = Shape.of(vision.config, "vision"), Preprocessing.of(vision.processor)
         assert preprocessing is not None
         # Without VNNI, pairs of products are summed in 16 bits, which full bytes overflow. bf16 implies VNNI.
-        levels = 127 if route.precision == "bf16" else 63
-        encoder = Encoder(_quantised(body, shape, levels) if route.quantised else tower(body.tensors(), shape), shape)
+        levels = 127 if backend.precision == "bf16" else 63
+        encoder = Encoder(
+            _quantised(vision, shape, levels) if backend.quantised else tower(vision.tensors(), shape), shape
+        )
         pixels = op.parameter([preprocessing.side, preprocessing.side, 3], np.uint8)
         tokens = _tokens(encoder, pixels, preprocessing)
-        merges = SCHEDULES.get((shape.depth, tokens.shape[1]), {}) if route.merged else {}
+        merges = SCHEDULES.get((shape.depth, tokens.shape[1]), {}) if backend.merged else {}
         output = _pool(encoder, *encoder.layers(tokens, merges=merges))
-        self._graph = Graph([pixels], op.reshape(output, integers(-1), False), route.precision, threads)
+        self._graph = Graph([pixels], op.reshape(output, integers(-1), False), backend.precision, threads)
         self._pixels = preprocessing.pixels
 
     def start(self, image: Image.Image) -> np.ndarray:
@@ -43,11 +44,11 @@ class VisionRuntime:
         return np.stack(started)
 
 
-def _quantised(body: Body, shape: Shape, levels: int) -> Tower:
-    path = shared_cache() / "quantised" / f"{body.fingerprint}-int8{REVISION}-{levels}.safetensors"
+def _quantised(vision: VisionEncoder, shape: Shape, levels: int) -> Tower:
+    path = shared_cache() / "quantised" / f"{vision.fingerprint}-int8{REVISION}-{levels}.safetensors"
     with suppress(C2CError):
         return Tower(load_tensors(path))
-    weights = quantise(tower(body.tensors(), shape), shape, levels)
+    weights = quantise(tower(vision.tensors(), shape), shape, levels)
     save_tensors(path, weights)
     return weights
 

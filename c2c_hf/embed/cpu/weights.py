@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from c2c_hf.core.messages import C2CError
-from c2c_hf.embed.families import ONE_TOWER, Shape
+from c2c_hf.embed.architectures import ONE_TOWER, Shape
 from c2c_hf.embed.storage import Tensors
 
 READERS = ("query", "key", "value", "up")  # Take the normed stream of tokens.

@@ -1,21 +1,25 @@
-"""Which runtime and precision compute a backbone's features on this machine."""
+"""Which runtime, device and precision compute features on this machine, and the thread pool that feeds them."""
 
 import os
 import platform
 import shutil
 import threading
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
+from itertools import chain
 from typing import Protocol
 
 import numpy as np
 from PIL import Image
 
 from c2c_hf.core.messages import C2CError
-from c2c_hf.embed.body import WEIGHTS, Body
-from c2c_hf.embed.families import FOLDED
+from c2c_hf.core.pictures import Picture, UnreadablePicture
+from c2c_hf.embed.architectures import FOLDED
+from c2c_hf.embed.encoder import WEIGHTS, VisionEncoder
 
 PRECISIONS = ("int8", "bf16", "fp32", "torch")
 REVISION = "b"  # In cache keys. Change it whenever quantising or merging changes.
@@ -34,7 +38,7 @@ class Runtime(Protocol):
 
 
 @dataclass(frozen=True)
-class Route:
+class Backend:
     device: str
     runtime: str
     precision: str  # Of everything that is not quantised.
@@ -47,28 +51,28 @@ class Route:
         return "-".join([self.runtime, self.device.partition(":")[0], self.precision, *short_cut])
 
 
-def choose_route(body: Body, *, exact: bool, precision: str | None = None) -> Route:
-    """The fastest route that is no coarser than `precision`, which defaults to C2C_PRECISION."""
+def choose_backend(encoder: VisionEncoder, *, exact: bool, precision: str | None = None) -> Backend:
+    """The fastest backend that is no coarser than `precision`, which defaults to C2C_PRECISION."""
     precision = precision or os.environ.get("C2C_PRECISION") or "int8"
     if precision not in PRECISIONS:
         raise C2CError(f"C2C_PRECISION is {precision!r}. Unset it, or choose from {', '.join(PRECISIONS)}.")
-    full = precision in ("fp32", "torch") or (body.folder / WEIGHTS).stat().st_size < _TINY
+    full = precision in ("fp32", "torch") or (encoder.folder / WEIGHTS).stat().st_size < _TINY
     # Half precision is known to be close for our own families. For others it is good enough to train on.
-    full = full or (exact and not body.is_native)
+    full = full or (exact and not encoder.is_native)
     device = pick_device()
     if device != "cpu":
         # Some architectures that were trained in bf16 overflow fp16.
-        return Route(device, "torch", "fp32" if full else "fp16" if body.is_native else "bf16")
+        return Backend(device, "torch", "fp32" if full else "fp16" if encoder.is_native else "bf16")
     if not has_openvino():
-        return Route(device, "torch", "fp32")
+        return Backend(device, "torch", "fp32")
 
     from c2c_hf.embed.cpu.engine import float_precision, gains_from_int8
 
     floats = "fp32" if full else float_precision()
-    if precision == "torch" or not body.is_native:
-        return Route(device, "torch", floats)
+    if precision == "torch" or not encoder.is_native:
+        return Backend(device, "torch", floats)
     coarse = precision == "int8" and not (exact or full)
-    return Route(device, "openvino", floats, coarse and gains_from_int8(), coarse and FOLDED in body.config)
+    return Backend(device, "openvino", floats, coarse and gains_from_int8(), coarse and FOLDED in encoder.config)
 
 
 def has_openvino() -> bool:
@@ -95,26 +99,67 @@ def threads() -> int:
     return min(cores, int(limit)) if limit.isdecimal() and int(limit) else cores
 
 
-_loaded: dict[tuple[str, Route], Runtime] = {}
+_loaded: dict[tuple[str, Backend], Runtime] = {}
 _loading = threading.Lock()
 
 
-def load_runtime(body: Body, route: Route) -> Runtime:
+def load_runtime(encoder: VisionEncoder, backend: Backend) -> Runtime:
     """Shared by every backbone with the same weights, such as a project's and its saved model's."""
     with _loading:
-        runtime = _loaded.pop((body.fingerprint, route), None) or _load(body, route)
-        _loaded[body.fingerprint, route] = runtime
+        runtime = _loaded.pop((encoder.fingerprint, backend), None) or _load(encoder, backend)
+        _loaded[encoder.fingerprint, backend] = runtime
         if len(_loaded) > _KEPT_LOADED:
             del _loaded[next(iter(_loaded))]
         return runtime
 
 
-def _load(body: Body, route: Route) -> Runtime:
-    if route.runtime == "torch":
-        from c2c_hf.embed.torch_runtime import TorchRuntime
+def _load(encoder: VisionEncoder, backend: Backend) -> Runtime:
+    if backend.runtime == "torch":
+        from c2c_hf.embed.torch_backend import TorchRuntime
 
-        return TorchRuntime(body, route.device, route.precision)
+        return TorchRuntime(encoder, backend.device, backend.precision)
 
     from c2c_hf.embed.cpu.vision import VisionRuntime
 
-    return VisionRuntime(body, route, threads())
+    return VisionRuntime(encoder, backend, threads())
+
+
+def embed_stream(
+    pictures: Iterable[Picture],
+    load: Callable[[], Runtime],
+    decode: Callable[[Picture], Image.Image],
+    failures: dict[str, str] | None,
+) -> Iterator[tuple[list[str], np.ndarray]]:
+    """Batches of hashes and vectors. The runtime is loaded only once there is a picture for it."""
+    pictures = iter(pictures)
+    first = next(pictures, None)
+    if first is None:
+        return
+    runtime = load()
+    batch: dict[str, np.ndarray] = {}
+    pool = ThreadPoolExecutor(threads(), "c2c-embed")
+    try:
+        jobs = ((p.hash, pool.submit(lambda p: runtime.start(decode(p)), p)) for p in chain([first], pictures))
+        for hash, job in _ahead(jobs, 4 * threads() + 2 * runtime.batch):
+            try:
+                batch[hash] = job.result()
+            except UnreadablePicture as error:
+                if failures is None:
+                    raise
+                failures[hash] = error.reason
+            if len(batch) >= runtime.batch:
+                yield list(batch), runtime.finish(list(batch.values()))
+                batch = {}
+        if batch:
+            yield list(batch), runtime.finish(list(batch.values()))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _ahead(jobs: Iterable[tuple[str, Future[np.ndarray]]], most: int) -> Iterator[tuple[str, Future[np.ndarray]]]:
+    waiting: deque[tuple[str, Future[np.ndarray]]] = deque()
+    for job in jobs:
+        waiting.append(job)
+        while waiting and (len(waiting) > most or waiting[0][1].done()):
+            yield waiting.popleft()
+    yield from waiting

@@ -1,7 +1,8 @@
-"""Bodies as torch modules: for GPUs, for fine-tuning, and for architectures that only transformers knows."""
+"""Backbones as torch modules: for GPUs, for fine-tuning, and for architectures that only transformers knows."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,20 +14,19 @@ from PIL import Image
 from safetensors import SafetensorError
 
 from c2c_hf.core.messages import C2CError
-from c2c_hf.embed.body import Body
+from c2c_hf.embed.architectures import FOLDED, Preprocessing, trim
 from c2c_hf.embed.checkpoint import Checkpoint
-from c2c_hf.embed.families import FOLDED
-from c2c_hf.embed.preprocess import Preprocessing, trim
+from c2c_hf.embed.encoder import WEIGHTS, VisionEncoder
 from c2c_hf.embed.storage import load_tensors
 
 _PROBE = Image.radial_gradient("L").convert("RGB")
 _CROP_SHARE = 0.875  # The usual share of the shorter side that a processor keeps.
 
 
-def load_network(body: Body, labels: int = 2) -> Any:
+def load_network(encoder: VisionEncoder, labels: int = 2) -> Any:
     """The stock classifier with a new last layer, or the bare model where there is no classifier."""
-    body.check_unchanged()
-    return _load(body.folder, labels if body.head else None)[0]
+    encoder.check_unchanged()
+    return _load(encoder.folder, labels if encoder.head else None)[0]
 
 
 def last_layer(network: Any) -> Any:
@@ -56,7 +56,7 @@ def features_of(network: Any, pixels: Any, *, has_head: bool) -> Any:
     return seen[0].flatten(1)
 
 
-def convert_with_torch(checkpoint: Checkpoint, folder: Path) -> Body:
+def convert_with_torch(checkpoint: Checkpoint, folder: Path) -> VisionEncoder:
     source = checkpoint.folder
     with _loading(source):
         config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
@@ -80,7 +80,9 @@ def convert_with_torch(checkpoint: Checkpoint, folder: Path) -> Body:
     return write_network(network, folder, checkpoint.processor, has_head=has_head, width=width, size=size)
 
 
-def write_network(network: Any, folder: Path, processor: Mapping[str, Any], *, has_head: bool, **facts: int) -> Body:
+def write_network(
+    network: Any, folder: Path, processor: Mapping[str, Any], *, has_head: bool, **facts: int
+) -> VisionEncoder:
     # Tensors have other names on disk than in memory, and only `save_pretrained` knows them.
     with tempfile.TemporaryDirectory(dir=folder) as scratch, _loading(folder):
         network.save_pretrained(scratch)
@@ -93,7 +95,7 @@ def write_network(network: Any, folder: Path, processor: Mapping[str, Any], *, h
         found = (name for name, array in tensors.items() if np.array_equal(array, weight, equal_nan=True))
         head = next(found).removesuffix(".weight")
         tensors = {name: array for name, array in tensors.items() if name not in (f"{head}.weight", f"{head}.bias")}
-    return Body.write(folder, config, processor, tensors, head=head, **facts)
+    return VisionEncoder.write(folder, config, processor, tensors, head=head, **facts)
 
 
 @torch.inference_mode()
@@ -145,3 +147,67 @@ def _loading(folder: Path) -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
+
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_PROJECTION = "visual_projection.weight"
+
+
+class TorchRuntime:
+    def __init__(self, encoder: VisionEncoder, device: str, precision: str) -> None:
+        self._device, self._dtype, self._has_head = device, _DTYPES[precision], encoder.head is not None
+        # Kernels are chosen by shape, so a fixed batch keeps a picture's features independent of its company.
+        self.batch = 1 if device == "cpu" else 64
+        self._network = load_network(encoder).to(device, self._dtype, memory_format=torch.channels_last)
+        self._lock = threading.Lock()
+        # Bytes are a quarter of the copying, and leave the arithmetic to the device.
+        self._bytes = Preprocessing.of(encoder.processor)
+        self._prepare = self._bytes.pixels if self._bytes else load_processor(encoder.folder, encoder.processor)
+        self._aligned: list[torch.Tensor] = []
+        if found := load_tensors(encoder.folder / WEIGHTS, _PROJECTION.__eq__):
+            projection = torch.tensor(found[_PROJECTION], device=device)
+            self._network.vision_model.register_forward_hook(
+                lambda module, inputs, output: self._aligned.append(output.pooler_output.float() @ projection.T)
+            )
+
+    def start(self, image: Image.Image) -> np.ndarray:
+        return self._prepare(image)
+
+    def finish(self, started: Sequence[np.ndarray]) -> np.ndarray:
+        with self._lock, torch.inference_mode():
+            while True:
+                try:
+                    parts = [started[first : first + self.batch] for first in range(0, len(started), self.batch)]
+                    return np.concatenate([self._run(part) for part in parts])
+                except RuntimeError as error:
+                    if "out of memory" not in str(error):  # Apple's backend has no error class for it.
+                        raise
+                    if self.batch == 1:
+                        raise C2CError(f"The backbone does not fit on {self._device}. Choose a smaller one.") from error
+                    self.batch //= 2
+
+    def _run(self, started: Sequence[np.ndarray]) -> np.ndarray:
+        padded = np.stack([*started, *[started[0]] * (self.batch - len(started))])
+        pixels = torch.from_numpy(padded).to(self._device)
+        if self._bytes:
+            mean, deviation = torch.tensor([self._bytes.mean, self._bytes.deviation], dtype=torch.float32).to(
+                pixels.device
+            )
+            pixels = ((pixels - mean) / deviation).permute(0, 3, 1, 2)
+        self._aligned.clear()
+        vectors = features_of(self._network, pixels.to(self._dtype), has_head=self._has_head)
+        return torch.cat([vectors.float(), *self._aligned], dim=1)[: len(started)].cpu().numpy()
+
+
+class TorchText:
+    """The text tower, where there is no OpenVINO."""
+
+    def __init__(self, folder: Path) -> None:
+        from transformers import AutoModel
+
+        self._model = AutoModel.from_pretrained(folder, dtype=torch.float32, use_safetensors=True).eval()
+        self.length = self._model.config.text_config.max_position_embeddings
+
+    def run(self, ids: Sequence[int]) -> np.ndarray:
+        with torch.inference_mode():
+            return self._model.get_text_features(input_ids=torch.tensor([ids])).pooler_output.numpy()
