@@ -18,10 +18,10 @@ import numpy as np
 
 from c2c_hf.clean.duplicates import whitened
 from c2c_hf.clean.neighbours import nearest
-from c2c_hf.core.examples import Examples, Features, Text
+from c2c_hf.core.examples import Examples, Features, TextEncoder
 from c2c_hf.core.vectors import unit
 from c2c_hf.fit import Tuning, fit
-from c2c_hf.stats.rows import Rows
+from c2c_hf.stats.matrix import FeatureMatrix
 
 WIDTH, BLOCK = 768, 10_000
 CLEAN, WRONG, JUNK, COPY = range(4)
@@ -67,7 +67,7 @@ class World:
 
 def index_recall(examples):
     """For 500 rows, how often the index gives the nearest row that a full search finds."""
-    rows = Rows(examples)
+    rows = FeatureMatrix(examples)
     read, asked = whitened(rows), rows.all[:: max(1, len(rows) // 500)]
     found, queries = nearest(read, len(rows), 1)[1][asked, 0], read(asked)
     best, truth = np.full(len(asked), -np.inf), asked.copy()
@@ -81,7 +81,7 @@ def index_recall(examples):
 def measure(path, rows, classes):
     world, nobody = World(rows, classes), np.zeros(rows, bool)
     world.write(path)
-    features = Features(np.load(path, mmap_mode="r"), Text(world.encode, 110.0, 0.0))
+    features = Features(np.load(path, mmap_mode="r"), TextEncoder(world.encode, 110.0, 0.0))
     examples = Examples([str(c) for c in range(classes)], ["thing"] * classes, world.labels, [features], nobody, nobody)
     start = time.perf_counter()
     result = fit(examples, Tuning())

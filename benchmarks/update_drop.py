@@ -22,7 +22,7 @@ from c2c_hf.core.pictures import Picture, picture_files
 from c2c_hf.embed import Backbone
 from c2c_hf.fit import Tuning, fit
 from c2c_hf.readers.labelled import read_labelled
-from c2c_hf.train.evidence import overlap_rates, plot_evidence
+from c2c_hf.train.history import overlap_rates, plot_evidence
 from c2c_hf.train.selectors import SELECTORS
 
 PLAIN = {"normalise": False, "smooth": False}

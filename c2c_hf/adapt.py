@@ -15,8 +15,8 @@ from c2c_hf.core.messages import C2CError
 from c2c_hf.core.predictors import Layers, joined
 from c2c_hf.core.vectors import softmax, squared_distances, squares, unit
 from c2c_hf.fit import Fit
-from c2c_hf.stats.gaussian import Gaussians, sharpness_for
-from c2c_hf.stats.rows import Rows
+from c2c_hf.stats.gda import Gda, inverse_temperature
+from c2c_hf.stats.matrix import FeatureMatrix
 from c2c_hf.train.heads.gda import gda_weight, text_prior
 
 _PER_CLASS, _AT_LEAST = 5, 20  # Unlabelled pictures needed.
@@ -36,23 +36,23 @@ def adapt_fit(result: Fit, examples: Examples, unlabelled: Sequence[Features]) -
     if refusal := _refusal(logits):
         return replace(result, warnings=[*result.warnings, f"The model was not adapted: {refusal}"])
 
-    rows = Rows(examples)
-    x = rows.join([joined(unlabelled)])
-    weights = _reweighed(rows, result.verdicts.weights[rows.order], x)
+    matrix = FeatureMatrix(examples)
+    x = matrix.join([joined(unlabelled)])
+    weights = _reweighed(matrix, result.verdicts.weights[matrix.order], x)
     # Names hold up on unusual pictures, so a head needs adapting as far as it does without them.
-    named = text_prior(rows, weights > 0)[1].mean() if result.tuning.head in ("gda", "zero-shot") else 0.0
-    added = _refinement(Gaussians.fit(rows, weights), x, logits[:, np.argsort(rows.class_place)], float(named))
+    named = text_prior(matrix, weights > 0)[1].mean() if result.tuning.head in ("gda", "zero-shot") else 0.0
+    added = _refinement(Gda.fit(matrix, weights), x, logits[:, np.argsort(matrix.class_place)], float(named))
     ((weight, bias),) = head.layers
-    weight, bias = weight + (added[0] * rows.scale)[rows.class_place], bias + added[1][rows.class_place]
+    weight, bias = weight + (added[0] * matrix.scale)[matrix.class_place], bias + added[1][matrix.class_place]
 
     # Agreeing with its own labels is no reason for a head to be surer.
     after = Layers([(weight, bias)]).logits(unlabelled)
-    sharpness = sharpness_for(after, float(softmax(logits).max(axis=1).mean()))
+    calibration = inverse_temperature(after, float(softmax(logits).max(axis=1).mean()))
     changed = int((after.argmax(axis=1) != logits.argmax(axis=1)).sum())
     return replace(
         result,
-        head=Layers([((sharpness * weight).astype(np.float32), (sharpness * bias).astype(np.float32))]),
-        verdicts=replace(result.verdicts, weights=rows.restore(weights)),
+        head=Layers([((calibration * weight).astype(np.float32), (calibration * bias).astype(np.float32))]),
+        verdicts=replace(result.verdicts, weights=matrix.restore(weights)),
         warnings=[*result.warnings, f"Adapted to {len(x)} unlabelled pictures; {changed} now get another label."],
     )
 
@@ -68,19 +68,21 @@ def _refusal(logits: np.ndarray) -> str:
     return ""
 
 
-def _reweighed(rows: Rows, weights: np.ndarray, target: np.ndarray) -> np.ndarray:
+def _reweighed(matrix: FeatureMatrix, weights: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Within a class, from all its weight for the web picture most like the user's to half for the least like."""
     target = unit(target[:: max(1, len(target) // 2048)])
-    likeness = np.concatenate([(unit(rows.read(block)) @ target.T).max(axis=1) for block in rows.blocks(rows.all)])
+    likeness = np.concatenate(
+        [(unit(matrix.read(block)) @ target.T).max(axis=1) for block in matrix.blocks(matrix.all)]
+    )
     weights = weights.astype(np.float32)
-    for label in range(rows.classes):
-        members = rows.of_class(label)
-        members = members[(weights[members] > 0) & ~rows.trusted[members]]
+    for label in range(matrix.classes):
+        members = matrix.of_class(label)
+        members = members[(weights[members] > 0) & ~matrix.trusted[members]]
         weights[members[np.argsort(-likeness[members], kind="stable")]] *= np.linspace(1, 0.5, len(members))
     return weights
 
 
-def _refinement(web: Gaussians, x: np.ndarray, logits: np.ndarray, named: float) -> tuple[np.ndarray, np.ndarray]:
+def _refinement(web: Gda, x: np.ndarray, logits: np.ndarray, named: float) -> tuple[np.ndarray, np.ndarray]:
     """The weight and bias to add to a head that gives `logits` for `x`."""
     z, credit = (x - web.centre) @ web.whitener, gda_weight(x.shape[1]) * (1 - _NAMES_SPARE * named)
     shift = (x - web.centre - softmax(logits) @ web.offsets).mean(axis=0)

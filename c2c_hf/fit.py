@@ -12,14 +12,14 @@ from c2c_hf.core.examples import Examples, Features, FitSettings, Verdicts
 from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.predictors import Layers, Predictor
-from c2c_hf.stats.novelty import Novelty
+from c2c_hf.stats.ood import OodDetector
 from c2c_hf.train.heads import HEADS
-from c2c_hf.train.heads.knn import KnnSettings
-from c2c_hf.train.heads.linear import plan_linear
+from c2c_hf.train.heads.closed_form import KnnSettings
+from c2c_hf.train.heads.trained import plan_linear
 from c2c_hf.train.history import Epoch
-from c2c_hf.train.job import Job, Looped, Network, Runtime, Start, Trained
 from c2c_hf.train.selectors import SELECTORS
 from c2c_hf.train.settings import LoopSettings, SelectorSettings
+from c2c_hf.train.task import Looped, Network, Runtime, Trained, TrainingTask, WarmStart
 
 HEAD_NAMES = tuple(HEADS)
 CLEAN_NAMES = (*CLEANERS, *SELECTORS)
@@ -37,10 +37,10 @@ class Fit:
     tuning: Tuning  # With `budget_pictures` filled in.
     head: Predictor
     verdicts: Verdicts
-    novelty: Novelty | None  # None after fine-tuning, which leaves the frozen features behind.
+    novelty: OodDetector | None  # None after fine-tuning, which leaves the frozen features behind.
     warnings: Sequence[str]  # The cleaner's included.
     tuned: Any = None  # The fine-tuned transformers classifier.
-    look: Callable[[Sequence[Picture]], np.ndarray] | None = None
+    picture_logits: Callable[[Sequence[Picture]], np.ndarray] | None = None
     history: Sequence[Epoch] = ()
     chosen_epoch: int = 0  # Whose weights and selection these are.
     effective_epochs: float = 0
@@ -52,7 +52,7 @@ class Fit:
 
     def logits(self, features: Sequence[Features], pictures: Sequence[Picture] = ()) -> np.ndarray:
         """A fine-tuned network reads the pictures, any other head their features."""
-        return self.look(pictures) if self.look else self.head.logits(features)
+        return self.picture_logits(pictures) if self.picture_logits else self.head.logits(features)
 
 
 def check(tuning: Tuning, given: Iterable[str] = ()) -> None:
@@ -111,11 +111,13 @@ def fit(
         from c2c_hf.train.loop import train
 
         start = _start(previous, examples, tuning) if isinstance(head, Looped) else None
-        job = Job(examples, verdicts.weights, tuning, selector, pictures, start, validation, network, progress=progress)
+        task = TrainingTask(
+            examples, verdicts.weights, tuning, selector, pictures, start, validation, network, progress=progress
+        )
         # With smoothed labels, the higher omega is already the labelled pictures' higher weight.
-        weights = verdicts.weights if job.smooth else _favour_labelled(verdicts, examples, tuning)
-        job = replace(job, weights=weights, runtime=runtime or Runtime())
-        trained = train(head.plan if isinstance(head, Looped) else plan_linear, job)
+        weights = verdicts.weights if task.smooth else _favour_labelled(verdicts, examples, tuning)
+        task = replace(task, weights=weights, runtime=runtime or Runtime())
+        trained = train(head.plan if isinstance(head, Looped) else plan_linear, task)
         verdicts = trained.verdicts or verdicts
 
     weights = _favour_labelled(verdicts, examples, tuning)
@@ -125,10 +127,10 @@ def fit(
         tuning,
         predictor,
         verdicts,
-        novelty=Novelty.fit(examples, weights) if novelty and trained.tuned is None else None,
+        novelty=OodDetector.fit(examples, weights) if novelty and trained.tuned is None else None,
         warnings=[*verdicts.warnings, *trained.warnings],
         tuned=trained.tuned,
-        look=trained.look,
+        picture_logits=trained.picture_logits,
         history=trained.history,
         chosen_epoch=trained.chosen_epoch,
         effective_epochs=trained.effective_epochs,
@@ -145,10 +147,10 @@ def _favour_labelled(verdicts: Verdicts, examples: Examples, tuning: Tuning) -> 
     return np.where(examples.labelled, verdicts.weights * (tuning.labelled_omega / tuning.omega), verdicts.weights)
 
 
-def _start(previous: Fit | None, examples: Examples, tuning: Tuning) -> Start | None:
+def _start(previous: Fit | None, examples: Examples, tuning: Tuning) -> WarmStart | None:
     if previous is None or previous.tuning.head != tuning.head or not isinstance(previous.head, Layers):
         return None
     width = sum(features.vectors.shape[1] for features in examples.features)
     if previous.tuned is None and previous.head.layers[0][0].shape[1] != width:
         raise C2CError("The previous fit was on another backbone, so this one cannot carry on from it.")
-    return Start(previous.names, previous.head, previous.tuned)
+    return WarmStart(previous.names, previous.head, previous.tuned)

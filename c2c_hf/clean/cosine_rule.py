@@ -8,14 +8,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from c2c_hf.clean.advice import troubled_classes
 from c2c_hf.clean.duplicates import repeats
 from c2c_hf.clean.neighbours import groups
-from c2c_hf.clean.reasons import Reason, verdicts
+from c2c_hf.clean.verdicts import Reason, to_verdicts, troubled_classes
 from c2c_hf.core.examples import Examples, FitSettings, Verdicts
 from c2c_hf.core.options import Option, number
 from c2c_hf.core.vectors import unit
-from c2c_hf.stats.rows import Rows
+from c2c_hf.stats.matrix import FeatureMatrix
 
 _COMPARED = 2048  # In a larger class, "half of the rest" is estimated from this many.
 _NEIGHBOURS = 4
@@ -32,21 +31,21 @@ def clean_c2c(examples: Examples, tuning: CosineRuleSettings) -> Verdicts:
     """A row's score is the share of its class that it is similar to."""
     import faiss
 
-    rows = Rows(replace(examples, features=[examples.cleaning_features or examples.features[0]]))
-    group, scores = rows.all.copy(), np.ones(len(rows), np.float32)
-    for label in range(rows.classes):
-        if len(members := rows.of_class(label)) < 2:
+    matrix = FeatureMatrix(replace(examples, features=[examples.cleaning_features or examples.features[0]]))
+    group, scores = matrix.all.copy(), np.ones(len(matrix), np.float32)
+    for label in range(matrix.classes):
+        if len(members := matrix.of_class(label)) < 2:
             continue
-        x = unit(rows.read(members))
+        x = unit(matrix.read(members))
         cosines, found = faiss.knn(x, x, min(_NEIGHBOURS, len(x)), faiss.METRIC_INNER_PRODUCT)
         close = cosines > tuning.duplicate_cosine
         group[members] = members[groups(len(x), np.column_stack([np.nonzero(close)[0], found[close]]))]
 
-        for block in rows.blocks(np.arange(len(x))):
+        for block in matrix.blocks(np.arange(len(x))):
             similar = x[block] @ x[:_COMPARED].T >= tuning.outlier_cosine
             itself = block < _COMPARED
             scores[members[block]] = (similar.sum(axis=1) - itself) / (similar.shape[1] - itself)
 
-    scores = np.where(rows.trusted, 1, scores.clip(0))
-    reasons = np.where(repeats(rows, group), Reason.DUPLICATE, np.where(scores <= 0.5, Reason.UNLIKE_THE_REST, 0))
-    return verdicts(rows, np.ones(len(rows)), reasons, scores, troubled_classes(rows, reasons))
+    scores = np.where(matrix.trusted, 1, scores.clip(0))
+    reasons = np.where(repeats(matrix, group), Reason.DUPLICATE, np.where(scores <= 0.5, Reason.OUTLIER, 0))
+    return to_verdicts(matrix, np.ones(len(matrix)), reasons, scores, troubled_classes(matrix, reasons))

@@ -11,9 +11,9 @@ import numpy as np
 from c2c_hf.clean.neighbours import EXACT_UP_TO, Read, groups, nearest
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.vectors import squares, unit
-from c2c_hf.stats.gaussian import Gaussians
+from c2c_hf.stats.gda import Gda
 from c2c_hf.stats.likeness import LIKENESS, edges, same_colours, thumbnails
-from c2c_hf.stats.rows import Rows
+from c2c_hf.stats.matrix import FeatureMatrix
 
 # Squared distances, where two pictures of a class are usually 2 apart.
 _SAME = 0.08  # Decides where there are no pixels to look at.
@@ -23,7 +23,7 @@ _ALSO_CHECKED = 600  # The likeliest pairs, or one for every 20 rows if that is 
 _INDEX_WIDTH = 256
 
 
-def copies(rows: Rows) -> np.ndarray:
+def copies(rows: FeatureMatrix) -> np.ndarray:
     """A group number for each row, shared by the copies of a picture."""
     cosines, found = nearest(whitened(rows), len(rows), _NEIGHBOURS)
     real = np.isfinite(cosines)
@@ -46,10 +46,10 @@ def copies(rows: Rows) -> np.ndarray:
     return groups(len(rows), pairs[alike])
 
 
-def whitened(rows: Rows) -> Read:
+def whitened(rows: FeatureMatrix) -> Read:
     """Whitening plays down what many pictures share, such as quality, and up what is one picture's own."""
     some = np.isin(rows.all, rows.sample(np.ones(len(rows), bool), 20_000))
-    gaussians = Gaussians.fit(rows, some.astype(np.float32))
+    gaussians = Gda.fit(rows, some.astype(np.float32))
     projection = gaussians.whitener
     if len(rows) > EXACT_UP_TO and len(projection) > _INDEX_WIDTH:
         projection = projection @ np.random.default_rng(0).standard_normal((len(projection), _INDEX_WIDTH), np.float32)
@@ -65,7 +65,7 @@ def _look_alike(pictures: Sequence[Picture], pairs: np.ndarray) -> np.ndarray:
     return alike
 
 
-def repeats(rows: Rows, group: np.ndarray) -> np.ndarray:
+def repeats(rows: FeatureMatrix, group: np.ndarray) -> np.ndarray:
     """All but one copy in each class. A trusted copy is the one that stays."""
     trusted_first = np.argsort(~rows.trusted, kind="stable")
     _, first = np.unique((group * rows.classes + rows.labels)[trusted_first], return_index=True)

@@ -24,7 +24,7 @@ class FitSettings(Options):
 
 
 @dataclass(frozen=True)
-class Text:
+class TextEncoder:
     """A backbone's text side: `scale * unit(picture) @ encode(prompts).T + bias` are its zero-shot logits."""
 
     encode: Callable[[Sequence[str]], np.ndarray]  # Unit rows; cached, but a new prompt costs a third of a picture.
@@ -39,7 +39,7 @@ class Features:
     # What the stock classifier's last layer sees, so an affine head on these loads in the stock pipeline.
     # For SigLIP it is the layer-normed pooled embedding: aligned with text, and always of length sqrt(width).
     vectors: np.ndarray
-    text: Text | None = None
+    text: TextEncoder | None = None
     aligned: np.ndarray | None = None  # The embedding aligned with text, where `vectors` is not (CLIP).
     view: Callable[[str, np.ndarray], "Features"] | None = None  # (a name in `VIEWS`, rows) -> those rows, altered.
 

@@ -9,7 +9,7 @@ from c2c_hf.core.examples import Features
 from c2c_hf.core.vectors import softmax, unit
 
 _RANKING_DEPTH = 64
-_SHARPNESS = 20  # From cosines to logits.
+_INVERSE_TEMPERATURE = 20  # From cosines to logits.
 
 
 def joined(features: Sequence[Features], *, aligned: bool = False) -> np.ndarray:
@@ -52,9 +52,9 @@ class Neighbours:
         nearest = np.repeat(cosines[:, -1:] - 0.01, self.classes, axis=1)
         np.maximum.at(nearest, (queries, self.labels[found]), cosines)
         if self.k == 1:
-            return _SHARPNESS * nearest
+            return _INVERSE_TEMPERATURE * nearest
         voters = found[:, : self.k]
-        votes = 1e-3 * softmax(_SHARPNESS * nearest)
+        votes = 1e-3 * softmax(_INVERSE_TEMPERATURE * nearest)
         np.add.at(votes, (queries, self.labels[voters]), self.weights[voters])
         return np.log(votes)
 

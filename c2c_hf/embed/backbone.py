@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from c2c_hf.core.examples import Features, Text
+from c2c_hf.core.examples import Features, TextEncoder
 from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.views import VIEWS
@@ -44,7 +44,7 @@ class CacheKey:
 class Backbone:
     id: str  # A Hub id, or an absolute path.
     encoder: VisionEncoder
-    text: Text | None = None
+    text: TextEncoder | None = None
     precision: str | None = None  # The coarsest allowed, from `backends.PRECISIONS`.
 
     @classmethod

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from c2c_hf.core.examples import Text
+from c2c_hf.core.examples import TextEncoder
 from c2c_hf.core.vectors import unit
 from c2c_hf.embed.architectures import ACTIVATIONS, Shape, is_native
 from c2c_hf.embed.backends import has_openvino, threads
@@ -17,7 +17,7 @@ from c2c_hf.embed.checkpoint import Checkpoint
 from c2c_hf.embed.storage import key_of, load_settings, reading, shared_cache, stamp
 
 
-def open_text(checkpoint: Checkpoint) -> Text | None:
+def open_text(checkpoint: Checkpoint) -> TextEncoder | None:
     config, tokenizer = checkpoint.config, checkpoint.folder / "tokenizer.json"
     if config.get("model_type") not in ("siglip", "clip") or not tokenizer.exists():
         return None
@@ -27,7 +27,7 @@ def open_text(checkpoint: Checkpoint) -> Text | None:
     if "logit_scale" not in logit:
         return None
     encoder = _Encoder(checkpoint, key_of(checkpoint.key, stamp(tokenizer)))
-    return Text(encoder.encode, float(np.exp(logit["logit_scale"])), logit.get("logit_bias", 0.0))
+    return TextEncoder(encoder.encode, float(np.exp(logit["logit_scale"])), logit.get("logit_bias", 0.0))
 
 
 class _Encoder:

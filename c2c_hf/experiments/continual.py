@@ -13,8 +13,8 @@ from c2c_hf.experiments.benchmark import Benchmark
 from c2c_hf.experiments.stopwatch import Stopwatch
 from c2c_hf.experiments.training_set import TEST_DUPLICATE, Row, TrainingSet
 from c2c_hf.fit import Fit, Tuning, fit
-from c2c_hf.train.heads.zero_shot import fit_zero_shot
-from c2c_hf.train.job import Network
+from c2c_hf.train.heads.closed_form import fit_zero_shot
+from c2c_hf.train.task import Network
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from c2c_hf.core.messages import C2CError
 from c2c_hf.experiments.settings import Run
 from c2c_hf.train.heads import HEADS
-from c2c_hf.train.job import Looped
+from c2c_hf.train.task import Looped
 
 
 def head_file(run: Run) -> Path | None:

@@ -12,7 +12,7 @@ from c2c_hf.experiments.finished import load_history
 from c2c_hf.experiments.recipe import Recipe
 from c2c_hf.experiments.summary import row_names
 from c2c_hf.experiments.workshop import Workshop
-from c2c_hf.train.evidence import plot_evidence
+from c2c_hf.train.history import plot_evidence
 
 _MOST_CURVES = 10  # As many as there are colours.
 

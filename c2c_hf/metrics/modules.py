@@ -7,7 +7,7 @@ import numpy as np
 from datasets import Features, List, Value
 
 from c2c_hf import metrics
-from c2c_hf.metrics.continual import Matrix
+from c2c_hf.metrics import Matrix
 
 
 class Accuracy(evaluate.Metric):

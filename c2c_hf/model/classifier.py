@@ -19,7 +19,7 @@ from c2c_hf.embed.encoder import VisionEncoder
 from c2c_hf.embed.storage import load_tensors
 from c2c_hf.model.folder import NOVELTY, PREDICTOR, Manifest, loads_in_stock_pipeline
 from c2c_hf.model.inputs import Input, expand, to_picture
-from c2c_hf.stats.novelty import Novelty
+from c2c_hf.stats.ood import OodDetector
 
 NONE_OF_THESE = "none of these"
 _CLOSE_CALL = 0.3  # In logits: twice the largest error seen from bf16.
@@ -31,7 +31,7 @@ class Classifier:
     labels: list[str]
     backbones: Sequence[Backbone]
     head: Predictor
-    novelty: Novelty | None = None
+    novelty: OodDetector | None = None
 
     @classmethod
     def from_pretrained(cls, name: str | Path) -> "Classifier":
@@ -41,7 +41,7 @@ class Classifier:
         encoders = map(VisionEncoder.load, manifest.encoder_folders(folder))
         backbones = [Backbone(id, encoder) for id, encoder in zip(manifest.backbones, encoders, strict=True)]
         try:
-            novelty = Novelty.from_arrays(load_tensors(folder / NOVELTY)) if manifest.novelty else None
+            novelty = OodDetector.from_arrays(load_tensors(folder / NOVELTY)) if manifest.novelty else None
             return cls(manifest.labels, backbones, from_arrays(load_tensors(folder / PREDICTOR)), novelty)
         except KeyError as error:
             raise C2CError(f"The model in {folder} lacks {error}. Download or make it again.") from error

@@ -13,7 +13,7 @@ from c2c_hf.core.predictors import Layers, Predictor, to_arrays
 from c2c_hf.embed import Backbone
 from c2c_hf.embed.encoder import WEIGHTS, VisionEncoder, write_index
 from c2c_hf.embed.storage import load_settings, save_tensors
-from c2c_hf.stats.novelty import Novelty
+from c2c_hf.stats.ood import OodDetector
 
 MANIFEST = "c2c.json"
 PREDICTOR = "predictor.safetensors"
@@ -62,7 +62,7 @@ def save_model(
     head: Predictor,
     labels: Sequence[str],
     *,
-    novelty: Novelty | None = None,
+    novelty: OodDetector | None = None,
     tuned: Any = None,
     extra_files: Mapping[str, str | bytes] | None = None,
 ) -> None:

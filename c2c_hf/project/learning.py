@@ -21,7 +21,7 @@ from c2c_hf.project.upkeep import erase, reconcile
 from c2c_hf.report.summary import Report
 from c2c_hf.search import Searcher
 from c2c_hf.search.queries import When
-from c2c_hf.stats.prompts import prompt, readers_pairs
+from c2c_hf.stats.zero_shot import prompt, prompt_pairs
 
 _STORED_SIDE = 256
 _SEARCH_OPTIONS = ("suffix", "engine", "per_class", "top_k", "licence")
@@ -54,7 +54,7 @@ def learn(folder: Folder, request: Request, progress: Progress) -> Report:
             def work(arrived: Arrived, progress: Progress) -> list[list[Found]]:
                 return gather(wanted, searcher, downloader, arrived=arrived, progress=progress)
 
-            pairs = readers_pairs([each.name for each in state.classes], [each.suffix for each in state.classes])
+            pairs = prompt_pairs([each.name for each in state.classes], [each.suffix for each in state.classes])
             prompts = list(dict.fromkeys(map(prompt, *pairs)))
             found = while_embedding(work, backbones[0], folder, progress, prompts)
         record(

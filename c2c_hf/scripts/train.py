@@ -23,9 +23,9 @@ from c2c_hf.embed import Backbone
 from c2c_hf.fit import Fit, Tuning, check, fit
 from c2c_hf.model import save_model
 from c2c_hf.scripts.source import add_options, embed, read_set, read_source, with_labelled
-from c2c_hf.train.evidence import plot_evidence
-from c2c_hf.train.job import Runtime
+from c2c_hf.train.history import plot_evidence
 from c2c_hf.train.selectors import SELECTORS
+from c2c_hf.train.task import Runtime
 
 _SETTINGS = [setting.name for setting in fields(Tuning)]
 

@@ -16,19 +16,19 @@ from safetensors.torch import save_file
 from c2c_hf.core.files import atomic
 from c2c_hf.core.messages import C2CError
 from c2c_hf.train.history import Epoch
-from c2c_hf.train.job import Job
-from c2c_hf.train.selection import Selection
+from c2c_hf.train.selectors import Selection
 from c2c_hf.train.steps import Stepper
+from c2c_hf.train.task import TrainingTask
 
 Tensors = dict[str, torch.Tensor]
 
 
 class Checkpoint:
     def __init__(
-        self, path: Path, job: Job, accelerator: Accelerator, stepper: Stepper, selection: Selection | None
+        self, path: Path, task: TrainingTask, accelerator: Accelerator, stepper: Stepper, selection: Selection | None
     ) -> None:
         self._path, self._accelerator, self._stepper, self._selection = path, accelerator, stepper, selection
-        self._run = _fingerprint(job, stepper.peers)
+        self._run = _fingerprint(task, stepper.peers)
 
     def save(self, history: list[Epoch], best: Tensors) -> None:
         if not self._accelerator.is_main_process:
@@ -83,14 +83,14 @@ class Checkpoint:
         return history, groups["best"]
 
 
-def _fingerprint(job: Job, network: torch.nn.Module) -> str:
+def _fingerprint(task: TrainingTask, network: torch.nn.Module) -> str:
     """Of the settings, the rows and the network's shape. Not of features, which differ a little between devices."""
-    examples = job.examples
+    examples = task.examples
     run = [
-        asdict(job.tuning) | {"accumulate": None},  # May change, as after running out of memory.
-        list(job.runtime.backbones),
+        asdict(task.tuning) | {"accumulate": None},  # May change, as after running out of memory.
+        list(task.runtime.backbones),
         list(examples.names),
-        job.validation and job.validation.labels.tolist(),
+        task.validation and task.validation.labels.tolist(),
         examples.labels.tolist(),
         examples.trusted.tolist(),
         [picture.hash for picture in examples.pictures or ()],

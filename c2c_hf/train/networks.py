@@ -1,15 +1,21 @@
-"""The torch side of a head: the cosine classifier, the loss, warm starts, and the way back to plain arrays."""
+"""The torch side of a head: the cosine classifier, the loss, warm starts, and pictures as a network's input."""
 
+import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import torch
+from accelerate import PartialState
+from PIL import Image, ImageOps
 from torch import nn
 from torch.nn import functional
 
 from c2c_hf.core.classlist import class_key
+from c2c_hf.core.pictures import Picture
 from c2c_hf.core.predictors import Layers
-from c2c_hf.train.formulas import COSINE_SCALE
-from c2c_hf.train.job import Job, Plan, Start
+from c2c_hf.train.selectors import COSINE_SCALE
+from c2c_hf.train.task import Plan, Preprocess, TrainingTask, WarmStart
 
 
 class Cosine(nn.Linear):
@@ -34,11 +40,11 @@ def smoothed_loss(log_p: torch.Tensor, labels: torch.Tensor, omega: torch.Tensor
     return -((omega - others) * own + others * log_p.sum(dim=-1))
 
 
-def build_peers(plan: Plan, job: Job) -> Peers:
-    peers = Peers(plan.build() for _ in range(job.networks))
-    if job.start:  # The first network only: peers that start alike never disagree.
-        _carry_on(peers[0], job.start, job.examples.names)
-    if job.normalise:
+def build_peers(plan: Plan, task: TrainingTask) -> Peers:
+    peers = Peers(plan.build() for _ in range(task.networks))
+    if task.start:  # The first network only: peers that start alike never disagree.
+        _carry_on(peers[0], task.start, task.examples.names)
+    if task.normalise:
         for network in peers:
             last = linears(network)[-1]
             cosine = Cosine(last.in_features, last.out_features, bias=False)
@@ -70,7 +76,7 @@ def as_layers(layers: Sequence[nn.Linear]) -> Layers:
 
 
 @torch.no_grad()
-def _carry_on(network: nn.Module, start: Start, names: Sequence[str]) -> None:
+def _carry_on(network: nn.Module, start: WarmStart, names: Sequence[str]) -> None:
     """Copy the hidden layers, and the outputs of the classes known by name. New classes start afresh."""
     *hidden, last = linears(network)[-len(start.head.layers) :]
     for layer, (weight, bias) in zip(hidden, start.head.layers, strict=False):
@@ -93,3 +99,57 @@ def _name(network: nn.Module, part: nn.Module) -> str:
 
 def _replace(network: nn.Module, old: nn.Module, new: nn.Module) -> None:
     network.set_submodule(_name(network, old), new)
+
+
+_SMALLEST_CROP = 0.35  # Of the area. ImageNet's 0.08 often misses the object, which would pass for label noise.
+_PREDICT_BATCH = 32
+
+
+class Logits(torch.nn.Module):
+    """A transformers image classifier, as a function of pixels."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        return self.model(pixel_values=pixels).logits
+
+
+class Pixels:
+    def __init__(self, pictures: Sequence[Picture], preprocess: Preprocess) -> None:
+        self._pictures, self._preprocess = pictures, preprocess
+        self._side = preprocess([Image.new("RGB", (64, 64))]).shape[-1]
+
+    def __call__(self, rows: np.ndarray, seed: int | None) -> torch.Tensor:
+        """A picture's augmentation depends on the seed and its row alone, not on which process draws it."""
+
+        def load(row: int) -> np.ndarray:
+            image = self._pictures[row].open(2 * self._side)
+            if seed is not None:
+                image = augment(image, self._side, np.random.default_rng([seed, row]))
+            return np.asarray(self._preprocess([image]))
+
+        with ThreadPoolExecutor(min(torch.get_num_threads(), 8)) as pool:
+            return torch.from_numpy(np.concatenate(list(pool.map(load, rows.tolist()))))
+
+
+def augment(image: Image.Image, side: int, generator: np.random.Generator) -> Image.Image:
+    area = image.width * image.height * generator.uniform(_SMALLEST_CROP, 1)
+    aspect = (4 / 3) ** generator.uniform(-1, 1)
+    width, height = min(math.sqrt(area * aspect), image.width), min(math.sqrt(area / aspect), image.height)
+    left, top = generator.uniform(0, image.width - width), generator.uniform(0, image.height - height)
+    image = image.resize((side, side), Image.Resampling.BILINEAR, (left, top, left + width, top + height))
+    return ImageOps.mirror(image) if generator.random() < 0.5 else image
+
+
+@torch.no_grad()
+def picture_logits(network: Logits, preprocess: Preprocess, pictures: Sequence[Picture]) -> np.ndarray:
+    """A fine-tuned network's logits. It visits the best device and goes back to the CPU."""
+    pixels, device = Pixels(pictures, preprocess), PartialState().device
+    batches = np.split(np.arange(len(pictures)), range(_PREDICT_BATCH, len(pictures), _PREDICT_BATCH))
+    try:
+        network.to(device)
+        return torch.cat([network(pixels(rows, None).to(device)) for rows in batches]).numpy(force=True)
+    finally:
+        network.cpu()

@@ -7,22 +7,22 @@ import torch
 
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.predictors import joined
-from c2c_hf.train.job import Inputs, Job, Plan, Trained
 from c2c_hf.train.networks import as_layers, linears
-from c2c_hf.train.schedules import LinearDecay, OnPlateau, Schedule
+from c2c_hf.train.settings import LinearDecay, OnPlateau, Schedule
+from c2c_hf.train.task import Inputs, Plan, Trained, TrainingTask
 
 
-def probe_plan(job: Job, build: Callable[[int, int], torch.nn.Module]) -> Plan:
+def probe_plan(task: TrainingTask, build: Callable[[int, int], torch.nn.Module]) -> Plan:
     """`build(width, classes)` gives a Sequential of Linear layers with ReLU, and perhaps dropout, between them."""
-    width = sum(features.vectors.shape[1] for features in job.examples.features)
+    width = sum(features.vectors.shape[1] for features in task.examples.features)
     schedule: type[Schedule]
     batch_size, epochs, schedule = 512, 300, OnPlateau
-    if job.selector and job.tuning.budget is None:
+    if task.selector and task.tuning.budget is None:
         # Dropping starts in the third epoch. At one step an epoch it would judge by a random probe, and starve classes.
         # And while the rows change from epoch to epoch, a flat loss says nothing.
-        batch_size, epochs, schedule = int(np.clip(len(job.weights) // 32, 8, 512)), 60, LinearDecay
+        batch_size, epochs, schedule = int(np.clip(len(task.weights) // 32, 8, 512)), 60, LinearDecay
     return Plan(
-        lambda: build(width, len(job.examples.names)),
+        lambda: build(width, len(task.examples.names)),
         _vectors,
         lambda network: Trained(as_layers(linears(network))),
         torch.optim.Adam,

@@ -10,31 +10,30 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 
-from c2c_hf.train.formulas import usable_omega
-from c2c_hf.train.job import Inputs, Job, Plan
 from c2c_hf.train.networks import build_peers, smoothed_loss
-from c2c_hf.train.selection import Selection
+from c2c_hf.train.selectors import Selection, usable_omega
+from c2c_hf.train.task import Inputs, Plan, TrainingTask
 
 
 class Stepper:
-    def __init__(self, plan: Plan, job: Job, training: np.ndarray, accelerator: Accelerator) -> None:
-        self._plan, self._accelerator, self._parts = plan, accelerator, job.tuning.accumulate
-        self.batch_size = job.tuning.batch_size or plan.batch_size
-        self.inputs = plan.inputs(job.examples)
-        self.peers = build_peers(plan, job)
+    def __init__(self, plan: Plan, task: TrainingTask, training: np.ndarray, accelerator: Accelerator) -> None:
+        self._plan, self._accelerator, self._parts = plan, accelerator, task.tuning.accumulate
+        self.batch_size = task.tuning.batch_size or plan.batch_size
+        self.inputs = plan.inputs(task.examples)
+        self.peers = build_peers(plan, task)
         optimiser = plan.optimiser(self.peers.parameters(), plan.learning_rate)
         self._model, self.optimiser = accelerator.prepare(self.peers, optimiser)
 
-        self._labels = job.examples.labels.astype(np.int64)
-        self._weights = (job.weights * training).astype(np.float32)
-        if job.tuning.sampling == "balanced":  # Or a class with low weights would count for less all the same.
+        self._labels = task.examples.labels.astype(np.int64)
+        self._weights = (task.weights * training).astype(np.float32)
+        if task.tuning.sampling == "balanced":  # Or a class with low weights would count for less all the same.
             totals, sizes = np.bincount(self._labels, self._weights), np.bincount(self._labels, training)
             self._weights *= (sizes / np.maximum(totals, 1e-12))[self._labels]
         self._omega = np.ones(len(self._labels), np.float32)
-        if job.smooth:
-            classes = len(job.examples.names)
-            self._omega[:] = usable_omega(job.tuning.omega, classes)
-            self._omega[job.examples.labelled] = usable_omega(job.tuning.labelled_omega, classes)
+        if task.smooth:
+            classes = len(task.examples.names)
+            self._omega[:] = usable_omega(task.tuning.omega, classes)
+            self._omega[task.examples.labelled] = usable_omega(task.tuning.labelled_omega, classes)
 
     def step(self, rows: np.ndarray, rate: float, seed: int, selection: Selection | None) -> tuple[float, int]:
         """Learn from a mini-batch. Gives the first network's mean loss, and how many labels it predicted."""
@@ -66,7 +65,7 @@ class Stepper:
         return float(loss / max(used[0], 1e-12)), right
 
     @torch.no_grad()
-    def look(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    def predict(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
         """Log-probabilities [network, row, class], with no dropout or augmentation."""
         self.peers.eval()
         size = max(1, self.batch_size // self._parts)

@@ -10,11 +10,11 @@ from c2c_hf.core.messages import C2CError
 from c2c_hf.core.vectors import softmax, unit
 from c2c_hf.core.views import VIEWS
 from c2c_hf.fit import Tuning, fit
-from c2c_hf.stats.gaussian import Gaussians
-from c2c_hf.stats.novelty import Novelty
-from c2c_hf.stats.prompts import prompt
-from c2c_hf.stats.rows import Rows
-from c2c_hf.train.heads.correction import minimise
+from c2c_hf.stats.gda import Gda
+from c2c_hf.stats.matrix import FeatureMatrix
+from c2c_hf.stats.ood import OodDetector
+from c2c_hf.stats.zero_shot import prompt
+from c2c_hf.train.heads.gda import minimise
 from tests.clean.world import BREEDS, TEXT, clean_results, direction, encode, pictures, recall, scrape
 from tests.support.examples import accuracy, blobs
 
@@ -22,21 +22,21 @@ ZERO_SHOT = Tuning(head="zero-shot", clean="none")
 
 
 def test_leave_one_out_equals_fitting_without_the_row():
-    rows = Rows(blobs(3, 6, width=70))
+    rows = FeatureMatrix(blobs(3, 6, width=70))
     x, weights = rows.read(rows.all).astype(float), np.linspace(0.5, 1, 18)
-    gaussians = Gaussians.fit(rows, weights)
+    gda = Gda.fit(rows, weights)
 
     def moments(weights):
         member = (rows.labels == np.arange(3)[:, None]) * weights
         means = member @ x / member.sum(axis=1, keepdims=True)
         rest = x - means[rows.labels]
-        return member.sum(axis=1), means, (rest.T * weights) @ rest / gaussians.freedom
+        return member.sum(axis=1), means, (rest.T * weights) @ rest / gda.degrees_of_freedom
 
     target = np.eye(70) * np.trace(moments(weights)[2]) / 70
-    for row, quick in enumerate(gaussians.leave_one_out(x, rows.labels, weights)):
+    for row, quick in enumerate(gda.leave_one_out(x, rows.labels, weights)):
         counts, means, within = moments(weights * (rows.all != row))
-        gaps = x[row] - gaussians.centre - (means - gaussians.centre) * gaussians.belief(counts)[:, None]
-        precision = np.linalg.inv((1 - gaussians.shrinkage) * within + gaussians.shrinkage * target)
+        gaps = x[row] - gda.centre - (means - gda.centre) * gda.mean_shrinkage(counts)[:, None]
+        precision = np.linalg.inv((1 - gda.shrinkage) * within + gda.shrinkage * target)
         assert quick == pytest.approx(-np.diag(gaps @ precision @ gaps.T) / 2, rel=1e-3)
 
 
@@ -117,7 +117,7 @@ def test_two_backbones_beat_either_whatever_their_scales():
 @pytest.mark.parametrize("text", [True, False])
 def test_none_of_these_survives_saving_and_tells_junk_from_new_pictures(text):
     examples, _ = scrape({name: [name] * 30 + ["junk"] * 3 for name in BREEDS}, "cat", text)
-    novelty = Novelty.from_arrays(load(save(fit(examples, Tuning()).novelty.arrays())))
+    novelty = OodDetector.from_arrays(load(save(fit(examples, Tuning()).novelty.arrays())))
     assert novelty.is_unknown([pictures(["junk"] * 200, seed=5)]).mean() > 0.95
     assert novelty.is_unknown([pictures(BREEDS * 50, seed=6)]).mean() < 0.05
     # Only a name can vouch for a picture in a style that the web did not show.

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from c2c_hf.core.examples import Examples, Features, Text
+from c2c_hf.core.examples import Examples, Features, TextEncoder
 from c2c_hf.core.vectors import unit
 
 WIDTH = 96
@@ -37,7 +37,7 @@ def encode(prompts):
     return np.array([one(prompt) for prompt in prompts])
 
 
-TEXT = Text(encode, 60.0, -10.0)
+TEXT = TextEncoder(encode, 60.0, -10.0)
 
 
 def pictures(things, seed=0, noise=0.35, shift=0.0):

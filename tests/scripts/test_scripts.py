@@ -16,7 +16,7 @@ from c2c_hf.core.messages import C2CError
 from c2c_hf.fit import Tuning, fit
 from c2c_hf.model import Classifier
 from c2c_hf.scripts import embed, train
-from c2c_hf.train.job import Runtime
+from c2c_hf.train.task import Runtime
 from tests.support.examples import blobs, with_pictures
 from tests.support.models import tiny_dinov2, tiny_resnet, tiny_siglip
 

@@ -7,15 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from c2c_hf.fit import Tuning
-from c2c_hf.train import formulas, schedules
+from c2c_hf.train import history, selectors
 from c2c_hf.train.networks import Cosine, fold_cosine, smoothed_loss
+from c2c_hf.train.settings import OnPlateau, budget_steps, epoch_order
 
 
 def test_the_two_releases_swap_the_epochs_in_the_score():
     newer, older = np.log([0.5, 0.5]), np.log([0.25, 0.75])
     journal = (math.log(4) + math.log(4 / 3)) / 2
-    assert formulas.probability_cross_entropy(newer, older, "journal") == pytest.approx(journal)
-    assert formulas.probability_cross_entropy(newer, older, "conference") == pytest.approx(math.log(2))
+    assert selectors.probability_cross_entropy(newer, older, "journal") == pytest.approx(journal)
+    assert selectors.probability_cross_entropy(newer, older, "conference") == pytest.approx(math.log(2))
 
 
 @pytest.mark.parametrize(
@@ -29,21 +30,21 @@ def test_the_two_releases_swap_the_epochs_in_the_score():
     ],
 )
 def test_drop_rate(settings, rates):
-    assert {epoch: formulas.drop_rate(epoch, Tuning(**settings)) for epoch in rates} == pytest.approx(rates)
+    assert {epoch: selectors.drop_rate(epoch, Tuning(**settings)) for epoch in rates} == pytest.approx(rates)
 
 
 @given(st.lists(st.floats(0, 10), max_size=50), st.integers(0, 99))
 def test_the_lowest_scores_are_kept_rounding_down(scores, percent):
     scores = np.array(scores)
-    kept = formulas.lowest(scores, percent / 100)
+    kept = selectors.lowest(scores, percent / 100)
     assert kept.sum() == (100 - percent) * len(scores) // 100
     assert scores[kept].max(initial=0) <= scores[~kept].min(initial=10)
 
 
 def test_overlap_rate():
     window = [np.array(rows, bool) for rows in ([1, 1, 0, 0], [1, 0, 1, 0], [1, 1, 0, 0])]
-    assert formulas.overlap_rate(window) == 0.5
-    assert math.isnan(formulas.overlap_rate([np.zeros(4, bool)]))
+    assert history.overlap_rate(window) == 0.5
+    assert math.isnan(history.overlap_rate([np.zeros(4, bool)]))
 
 
 def test_smoothing_puts_omega_on_the_label():
@@ -73,14 +74,14 @@ def test_the_cosine_classifier_and_its_affine_copy():
     [("normal", 5000, 10), ("tight", 5000, 5), ("relaxed", 5000, 40), ("tight", 1100, 1), ("tight", 9, 1), (7, 9, 7)],
 )
 def test_budget_steps(budget, pictures, steps):
-    assert schedules.budget_steps(budget, pictures, 512) == steps
+    assert budget_steps(budget, pictures, 512) == steps
 
 
 @given(st.lists(st.sampled_from([1.0, 0.99995, 0.9, 2.0]), min_size=10, max_size=50))
 def test_the_plateau_rule_is_torchs(losses):
     optimiser = torch.optim.SGD([torch.zeros(1, requires_grad=True)], 1.0)
     theirs = torch.optim.lr_scheduler.ReduceLROnPlateau(optimiser, factor=0.1, patience=10)
-    ours = schedules.OnPlateau()
+    ours = OnPlateau()
     for loss in losses:
         theirs.step(loss)
         ours.end_epoch(loss)
@@ -91,8 +92,8 @@ def test_the_plateau_rule_is_torchs(losses):
 def test_sampling(labels):
     labels, generator = np.array(labels), np.random.default_rng(0)
     rows = np.arange(1, len(labels))
-    assert sorted(schedules.epoch_order(rows, labels, "uniform", generator)) == rows.tolist()
-    order = schedules.epoch_order(rows, labels, "balanced", generator)
+    assert sorted(epoch_order(rows, labels, "uniform", generator)) == rows.tolist()
+    order = epoch_order(rows, labels, "balanced", generator)
     assert len(order) == len(rows) and set(order) <= set(rows)
     present = np.unique(labels[rows])
     assert np.ptp(np.bincount(labels[order], minlength=5)[present]) <= 1

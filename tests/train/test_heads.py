@@ -11,7 +11,7 @@ import pytest
 from safetensors.numpy import load, save
 
 from c2c_hf.clean import CLEANERS
-from c2c_hf.core.examples import Features, Text
+from c2c_hf.core.examples import Features, TextEncoder
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.predictors import Neighbours, from_arrays, to_arrays
 from c2c_hf.fit import Tuning, check, fit
@@ -32,7 +32,7 @@ def examples_for(head, classes=3, seed=0):
     def encode(prompts):
         return centres[[next((n for n in range(classes) if f"class {n}" in prompt), 0) for prompt in prompts]]
 
-    return replace(examples, features=[Features(examples.features[0].vectors, Text(encode, 20.0, 0.0))])
+    return replace(examples, features=[Features(examples.features[0].vectors, TextEncoder(encode, 20.0, 0.0))])
 
 
 @pytest.mark.parametrize("head", HEADS)

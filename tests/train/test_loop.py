@@ -10,7 +10,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from c2c_hf.core.messages import C2CError
 from c2c_hf.fit import Tuning, fit
-from c2c_hf.train.job import Runtime
+from c2c_hf.train.task import Runtime
 from tests.support.examples import accuracy, blobs, with_labelled, with_pictures, with_wrong_labels
 from tests.train.networks import colour_network
 

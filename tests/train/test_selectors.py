@@ -7,11 +7,8 @@ from PIL import Image
 
 from c2c_hf.core.examples import Features
 from c2c_hf.fit import Tuning, fit
-from c2c_hf.train.evidence import overlap_rates, plot_evidence
-from c2c_hf.train.history import Epoch
-from c2c_hf.train.job import Job
-from c2c_hf.train.selection import Selection
-from c2c_hf.train.selectors import SELECTORS, Seen
+from c2c_hf.train.history import Epoch, overlap_rates, plot_evidence
+from c2c_hf.train.selectors import SELECTORS, Predictions, Selection
 from tests.support.examples import accuracy, blobs, with_labelled, with_wrong_labels
 
 QUICK = partial(Tuning, head="linear", epochs=12, ramp_epochs=3, batch_size=10)
@@ -21,8 +18,8 @@ SURE, UNSURE, FLIPPED = [0.99, 0.01], [0.5, 0.5], [0.01, 0.99]
 def kept_after(name, *epochs, rows=(0, 1, 2, 3)):
     """Show a selector these probabilities [network, row, class], an epoch each. The rows kept in each epoch."""
     examples = replace(blobs(2, 2), labels=np.zeros(4, int))
-    job = Job(examples, np.ones(4), Tuning(clean=name, ramp_epochs=1))
-    selection, kept, rows = Selection(SELECTORS[name], job, np.ones(4, bool)), [], np.array(rows)
+    tuning = Tuning(clean=name, ramp_epochs=1)
+    selection, kept, rows = Selection(SELECTORS[name], examples, tuning, np.ones(4, bool)), [], np.array(rows)
     for number, probabilities in enumerate(epochs, 1):
         selection.begin(number)
         selection.record(np.arange(4), np.log(probabilities))
@@ -63,7 +60,7 @@ def test_two_networks(name, kept):
 
 
 def test_the_peer_score():
-    seen = Seen(np.log([[[0.5, 0.5]], [[0.25, 0.75]]]), np.zeros((2, 1)), np.array([0]))
+    seen = Predictions(np.log([[[0.5, 0.5]], [[0.25, 0.75]]]), np.zeros((2, 1)), np.array([0]))
     assert SELECTORS["peer-drop"].score(seen) == pytest.approx(np.log(16 / 3) / 2)
 
 

@@ -1,4 +1,4 @@
-"""Heads. To add one, write a file like `ncm.py` (closed form) or `mlp.py` (trained) and name it in `HEADS`."""
+"""Heads. To add one, write a function like those in `closed_form.py` or `trained.py`, and name it in `HEADS`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,14 +7,10 @@ import numpy as np
 
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.predictors import Predictor
-from c2c_hf.train.heads.finetune import plan_finetune
+from c2c_hf.train.heads.closed_form import fit_knn, fit_ncm, fit_zero_shot
 from c2c_hf.train.heads.gda import fit_gda
-from c2c_hf.train.heads.knn import fit_knn
-from c2c_hf.train.heads.linear import plan_linear
-from c2c_hf.train.heads.mlp import plan_mlp
-from c2c_hf.train.heads.ncm import fit_ncm
-from c2c_hf.train.heads.zero_shot import fit_zero_shot
-from c2c_hf.train.job import Looped
+from c2c_hf.train.heads.trained import plan_finetune, plan_linear, plan_mlp
+from c2c_hf.train.task import Looped
 
 # The third argument is `FitSettings`, or the head's own extension of it.
 ClosedForm = Callable[[Examples, np.ndarray, Any], Predictor]

@@ -14,9 +14,8 @@ from c2c_hf.core.messages import Progress, silent
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.predictors import Layers
 from c2c_hf.train.history import Epoch
-from c2c_hf.train.schedules import Schedule
 from c2c_hf.train.selectors import Selector
-from c2c_hf.train.settings import SelectorSettings
+from c2c_hf.train.settings import Schedule, SelectorSettings
 
 if TYPE_CHECKING:
     import torch
@@ -36,7 +35,7 @@ class Runtime:
 
 
 @dataclass(frozen=True)
-class Start:
+class WarmStart:
     """The last timestep's result, to carry on from."""
 
     names: Sequence[str]
@@ -45,13 +44,13 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingTask:
     examples: Examples
     weights: np.ndarray
     tuning: SelectorSettings
     selector: Selector | None = None
     budget_pictures: int = 1
-    start: Start | None = None
+    start: WarmStart | None = None
     validation: Examples | None = None
     network: Network | None = None
     runtime: Runtime = field(default_factory=Runtime)
@@ -78,7 +77,7 @@ class Job:
 class Trained:
     head: Layers
     tuned: torch.nn.Module | None = None
-    look: Callable[[Sequence[Picture]], np.ndarray] | None = None  # The logits of `tuned`.
+    picture_logits: Callable[[Sequence[Picture]], np.ndarray] | None = None  # The logits of `tuned`.
     history: Sequence[Epoch] = ()
     chosen_epoch: int = 0
     effective_epochs: float = 0
@@ -109,4 +108,4 @@ class Plan:
 class Looped:
     """A head that the training loop fits."""
 
-    plan: Callable[[Job], Plan]
+    plan: Callable[[TrainingTask], Plan]

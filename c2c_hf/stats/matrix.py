@@ -1,6 +1,6 @@
 """Examples in an order of their own, read a block at a time.
 
-Whatever is computed from `Rows` depends neither on the order in which classes and pictures arrived, nor on holding
+What is computed from it depends neither on the order in which classes and pictures arrived, nor on holding
 the features in memory.
 """
 
@@ -14,7 +14,7 @@ from c2c_hf.core.examples import Examples, Features
 _BLOCK_CELLS = 1 << 22
 
 
-class Rows:
+class FeatureMatrix:
     """Classes sorted by name, and each class's rows by a hash of their content. Indices here are in that order."""
 
     def __init__(self, examples: Examples) -> None:
@@ -51,8 +51,10 @@ class Rows:
 
     def view(self, name: str, chosen: np.ndarray) -> np.ndarray:
         """As `read`, of altered pictures. A backbone that offers no views gives the plain ones."""
-        rows = self.order[chosen]
-        return self.join([f.view(name, rows).vectors if f.view else f.vectors[rows] for f in self.examples.features])
+        places = self.order[chosen]
+        return self.join(
+            [f.view(name, places).vectors if f.view else f.vectors[places] for f in self.examples.features]
+        )
 
     def blocks(self, chosen: np.ndarray) -> Iterator[np.ndarray]:
         """Pieces of `chosen` whose features, and a number for each class, fit in a few megabytes."""

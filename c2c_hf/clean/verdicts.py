@@ -1,0 +1,86 @@
+"""Why a row is dropped, and warnings about classes whose search went wrong."""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from enum import IntEnum
+
+import numpy as np
+
+from c2c_hf.core.examples import Verdicts
+from c2c_hf.stats.matrix import FeatureMatrix
+
+
+class Reason(IntEnum):
+    """0 is a kept row."""
+
+    DUPLICATE = 1
+    SHARED = 2
+    OFF_TOPIC = 3
+    OUTLIER = 4
+    OTHER_CLASS = 5
+
+
+_PHRASES = ("", "duplicate", "found for another class", "off topic", "outlier", "looks like another class")
+
+
+def to_verdicts(
+    matrix: FeatureMatrix, weights: np.ndarray, reasons: np.ndarray, scores: np.ndarray, warnings: Sequence[str]
+) -> Verdicts:
+    """From the order of `matrix` to the caller's."""
+    return Verdicts(
+        matrix.restore(np.where(reasons == 0, weights, 0).astype(np.float32)),
+        [_PHRASES[reason] for reason in matrix.restore(reasons).tolist()],
+        matrix.restore(scores.astype(np.float32)),
+        warnings,
+    )
+
+
+_SHARED = 0.25  # Of the smaller class.
+_MOST_WARNINGS = 20
+
+
+def shared_pictures(matrix: FeatureMatrix, group: np.ndarray, contested: np.ndarray) -> list[str]:
+    claims: dict[int, set[int]] = {}
+    for row in np.flatnonzero(contested):
+        claims.setdefault(group[row], set()).add(int(matrix.labels[row]))
+    # A placeholder that every class got would make all pairs; a chain says as much.
+    pairs = Counter(pair for labels in claims.values() for pair in itertools.pairwise(sorted(labels)))
+    sizes = np.bincount(np.unique(group * matrix.classes + matrix.labels) % matrix.classes, minlength=matrix.classes)
+    return _capped(
+        [
+            f'"{matrix.names[first]}" and "{matrix.names[second]}" got {count} of the same pictures. Each counts for '
+            "neither class, unless it clearly shows one. Give the two classes queries that differ more, or merge them."
+            for (first, second), count in sorted(pairs.items())
+            if count >= _SHARED * min(sizes[first], sizes[second])
+        ]
+    )
+
+
+def troubled_classes(matrix: FeatureMatrix, reasons: np.ndarray) -> list[str]:
+    warnings = []
+    for label, name in enumerate(matrix.names):
+        counts = np.bincount(reasons[matrix.of_class(label)], minlength=len(Reason) + 1)
+        kept, other = counts[0], counts[Reason.OFF_TOPIC] + counts[Reason.OUTLIER]
+        total = counts.sum() - counts[Reason.DUPLICATE]
+        if max(other, counts[Reason.OTHER_CLASS]) > total / 2:
+            trouble = "show something else" if other > total / 2 else "look like other classes"
+            warnings.append(
+                f'Most results for "{name}" {trouble}: {kept} of {total} were kept. {_better_query(matrix, label)}'
+            )
+    return _capped(warnings)
+
+
+def _better_query(matrix: FeatureMatrix, label: int) -> str:
+    name, suffix = matrix.names[label], matrix.suffixes[label]
+    if suffix:
+        return f'Try --query "{name}=close-up photo of a {name} {suffix}".'
+    usual = Counter(filter(None, matrix.suffixes)).most_common(1)
+    if usual:
+        return f'Try --query "{name}={name} {usual[0][0]}".'
+    return f'Try --suffix KIND or --query "{name}={name} KIND", where KIND is what it is: "cat", say, or "phone".'
+
+
+def _capped(warnings: list[str]) -> list[str]:
+    more = len(warnings) - _MOST_WARNINGS
+    return [*warnings[:_MOST_WARNINGS], f"There are {more} more warnings of that kind."] if more > 1 else warnings
