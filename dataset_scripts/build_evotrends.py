@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,12 +19,12 @@ from c2c_hf.embed import Backbone
 from c2c_hf.fit import Tuning
 from c2c_hf.gather import Wanted, gather
 from c2c_hf.publish import benchmark
-from c2c_hf.publish.dataset import write_dataset
+from c2c_hf.publish.dataset import link_warnings, write_dataset
 from c2c_hf.publish.hub import Repository, check_push
-from c2c_hf.publish.privacy import why_private
+from c2c_hf.publish.privacy import why_withheld
 from c2c_hf.publish.split import NEAR_DUPLICATE, split_pictures
 from c2c_hf.publish.timeline import EVOTRENDS, Arrival, read_timeline
-from c2c_hf.search import Searcher, queries_for, resolve_engines
+from c2c_hf.search import Hit, Searcher, queries_for, resolve_engines
 
 Rows = list[dict[str, Any]]
 
@@ -57,7 +58,7 @@ def build(
         if recheck:
             list(downloader.recheck([url for url, outcome in known_outcomes(work).items() if outcome.picture]))
         with Searcher(engines, work / "searches") as searcher:
-            rows = harvest(arrivals, per_class, searcher, downloader, progress)
+            rows, withheld = harvest(arrivals, per_class, searcher, downloader, progress)
         pictures = [downloader.store.get(row["hash"]) for row in rows]
         features = model.features(pictures, exact=True, cache=work / "features", progress=progress)
 
@@ -69,11 +70,16 @@ def build(
     rows = [row | {"split": split} for row, split in zip(rows, splits, strict=True)]
 
     method = {"per_class": per_class, "backbone": backbone, "clean": clean, "near_duplicate": near_duplicate}
-    write_dataset(benchmark.benchmark_files(arrivals, rows, method, out.resolve().name), out)
+    files, links = benchmark.benchmark_files(arrivals, rows + withheld, method, out.resolve().name)
+    write_dataset(files, out)
+    console.warn(link_warnings(links))
     console.say_table(["split", "pictures"], Counter(splits).most_common())
     console.say(f"Wrote {out}")
     if repository:
-        files = benchmark.benchmark_files(arrivals, rows, method, repository.name)
+        files, links = benchmark.benchmark_files(arrivals, rows + withheld, method, repository.name, pushed=True)
+        console.warn(link_warnings(links))
+        if not links.rows:
+            raise C2CError(f"Nothing was pushed, since every link is at a private address. The dataset is in {out}.")
         console.say(f"Pushed {benchmark.push_benchmark(files, repository)}")
     tested = {row["label"] for row in rows if row["split"] == "test"}
     if untested := [each.spec.name for each in arrivals if each.spec.name not in tested]:
@@ -82,9 +88,19 @@ def build(
 
 def harvest(
     arrivals: list[Arrival], per_class: int, searcher: Searcher, downloader: Downloader, progress: Progress
-) -> Rows:
-    """A row for each picture of each class. No date filter: a year says when a class arrives, not its pictures."""
-    wanted = [Wanted(queries_for(each.spec), per_class, skip=lambda hit: hit.local) for each in arrivals]
+) -> tuple[Rows, Rows]:
+    """A row for each picture of each class, and one for each link that was passed over as a secret.
+
+    No date filter: a year says when a class arrives, not its pictures.
+    """
+    withheld: dict[tuple[str, str], dict[str, Any]] = {}
+
+    def skip(label: str, hit: Hit) -> bool:
+        if not hit.local and (reason := why_withheld(hit.url)):
+            withheld[label, hit.url] = {"label": label, "url": hit.url, "split": reason}
+        return hit.local or (label, hit.url) in withheld
+
+    wanted = [Wanted(queries_for(each.spec), per_class, skip=partial(skip, each.spec.name)) for each in arrivals]
     searcher.check(query for want in wanted for query in want.queries)
     rows: dict[tuple[str, str], dict[str, Any]] = {}
     failures: Counter[str] = Counter()
@@ -93,7 +109,7 @@ def harvest(
             row = asdict(hit) | {"label": arrival.spec.name, "hash": outcome.picture}
             if not outcome.picture:
                 failures[outcome.status] += 1
-            elif not why_private(row):
+            else:
                 rows.setdefault((arrival.spec.name, outcome.picture), row)
     counts = Counter(label for label, _ in rows)
     short = [f"{name} ({counts[name]})" for name in (each.spec.name for each in arrivals) if counts[name] < per_class]
@@ -101,7 +117,7 @@ def harvest(
     if len(counts) < 2:
         way_out = "add --allow-private-hosts" if failures["refused"] else "use an engine that gives web links"
         raise C2CError(f"Fewer than two classes have a picture with a link. Check the network, or {way_out}.")
-    return list(rows.values())
+    return list(rows.values()), list(withheld.values())
 
 
 if __name__ == "__main__":

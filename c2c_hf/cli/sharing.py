@@ -43,6 +43,7 @@ def push(
     sizes = {kind: {name: size(file) for name, file in files.items()} for kind, files in pushed.files.items()}
     if json:
         facts = {"private": not public, "urls": pushed.urls, "files": sizes, "warnings": pushed.warnings}
+        facts |= {"left_out": pushed.left_out, "blanked": pushed.blanked}
         console.say_json(facts | {"refused": pushed.refused, "sheet": pushed.sheet and str(pushed.sheet)})
     elif dry_run:
         listed = [(kind, name, f"{number:,}") for kind, files in sizes.items() for name, number in files.items()]

@@ -11,7 +11,7 @@ from c2c_hf.publish.cards import dataset_metadata, render, source_facts
 from c2c_hf.publish.dataset import LINKS, MANIFEST, check_destination, manifest_file, parquet_file
 from c2c_hf.publish.files import Files
 from c2c_hf.publish.hub import Repository
-from c2c_hf.publish.privacy import COLUMNS, Row, hub_id, link_row
+from c2c_hf.publish.privacy import COLUMNS, Links, Row, hub_id, public_links, why_private
 from c2c_hf.publish.timeline import EVOTRENDS, Arrival, read_timeline
 
 SPLITS = ("train", "test")
@@ -19,8 +19,8 @@ _UNHARVESTED = "description: Timeline "  # In the metadata of `unharvested_card`
 
 
 def benchmark_files(
-    timeline: Sequence[Arrival], rows: Sequence[Row], method: Mapping[str, Any], location: str
-) -> Files:
+    timeline: Sequence[Arrival], rows: Sequence[Row], method: Mapping[str, Any], location: str, *, pushed: bool = False
+) -> tuple[Files, Links]:
     """Each row has a `split`: train, test or why it is in neither. `location` is what the card's snippet loads.
 
     Labels are strings. `ClassLabel` lists that differ between the years' files would be merged wrongly, in silence.
@@ -28,10 +28,13 @@ def benchmark_files(
     steps = {year: step for step, year in enumerate(sorted({arrival.year for arrival in timeline}), 1)}
     years = {arrival.spec.name: arrival.year for arrival in timeline}
     parts = defaultdict(list)
-    for row in rows:
-        if row["split"] in SPLITS:
-            year = years[row["label"]]
-            parts[year, row["split"]].append(link_row(row) | {"year": year, "step": steps[year]})
+    fates = Counter((row["label"], why_private(row, pushed=pushed) or row["split"]) for row in rows)
+    chosen = [{**row, "status": "kept"} for row in rows if row["split"] in SPLITS or why_private(row)]
+    published = public_links(chosen, pushed=pushed)
+    splits = (row["split"] for row in chosen if not why_private(row, pushed=pushed))
+    for link, split in zip(published.rows, splits, strict=True):
+        year = years[link["label"]]
+        parts[year, split].append(link | {"year": year, "step": steps[year]})
     searches = {
         each.spec.name: [{"step": steps[each.year], "suffixes": [], "queries": each.spec.queries}] for each in timeline
     }
@@ -48,18 +51,18 @@ def benchmark_files(
         *(_config(str(year), {key: name for key, name in names.items() if key[0] == year}) for year in steps),
         _config("timeline", {(0, "train"): name}),
     ]
-    links = [link for part in parts.values() for link in part]
     harvest = {
         **method,
         "backbone": hub_id(method["backbone"]) or "a local model",
         "approximate": len(rows) > EXACT_UP_TO,
-        "splits": Counter(row["split"] for row in rows),
-        "counts": Counter((row["label"], row["split"]) for row in rows),
+        "splits": Counter(fate for _, fate in fates.elements()),
+        "counts": fates,
+        "blanked": published.blanked,
     }
     # An empty config is an error in `load_dataset`.
-    metadata = dataset_metadata(len(links), [config for config in configs if config["data_files"]])
-    files["README.md"] = _card(timeline, metadata, location, harvest, links).encode()
-    return files
+    metadata = dataset_metadata(len(published.rows), [config for config in configs if config["data_files"]])
+    files["README.md"] = _card(timeline, metadata, location, harvest, published.rows).encode()
+    return files, published
 
 
 def unharvested_card() -> str:

@@ -24,7 +24,7 @@ class Markdown(str):
 
 def model_card(record: Record, rows: Sequence[Row], repo: str | None = None, *, space: bool = True) -> str:
     """With `repo`, the card links to the dataset and the Space of that name; without, it suits the local folder."""
-    links = public_links(rows)
+    links = public_links(rows, pushed=bool(repo))
     backbone = public_settings(record["settings"]).get("backbone", [])
     backbones = [backbone] if isinstance(backbone, str) else backbone
     metadata = {
@@ -51,7 +51,7 @@ def model_card(record: Record, rows: Sequence[Row], repo: str | None = None, *, 
 def dataset_card(
     record: Record, rows: Sequence[Row], data_file: str, repo: str | None = None, *, space: bool = True
 ) -> str:
-    links = public_links(rows)
+    links = public_links(rows, pushed=bool(repo))
     configs = [{"config_name": "default", "data_files": [{"split": "train", "path": data_file}]}]
     metadata = dataset_metadata(len(links.rows), configs)
     return render("dataset.md", metadata, **_run_facts(record, rows, links, repo), space=space)
@@ -118,6 +118,7 @@ def _run_facts(record: Record, rows: Sequence[Row], links: Links, repo: str | No
         "published": Counter(link["label"] for link in links.rows),
         "dropped": dropped.most_common(),
         "left_out": links.left_out,
+        "blanked": links.blanked,
         **source_facts(links.rows, {row.get("engine") for row in rows}),
     }
 

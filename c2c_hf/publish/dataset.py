@@ -9,7 +9,8 @@ from c2c_hf.core.files import json_bytes
 from c2c_hf.core.messages import C2CError, counted
 from c2c_hf.publish.cards import dataset_card
 from c2c_hf.publish.files import Files, write_files
-from c2c_hf.publish.privacy import COLUMNS, Links, Record, Row, looks_internal, public_links, public_settings
+from c2c_hf.publish.leaks import names_private_host
+from c2c_hf.publish.privacy import COLUMNS, Links, Record, Row, public_links, public_settings
 from c2c_hf.readers.tables import parquet_bytes
 
 FORMAT = 1
@@ -22,6 +23,7 @@ class Exported:
     folder: Path
     links: int
     left_out: dict[str, int]
+    blanked: dict[str, int]
     warnings: list[str]
 
 
@@ -32,11 +34,11 @@ def export(record: Record, rows: Sequence[Row], folder: Path) -> Exported:
         raise C2CError(f"There are no links to export{_describe(links.left_out)}. Learn with a web engine to get some.")
     check_destination(folder)
     write_dataset(dataset_files(record, rows), folder)
-    return Exported(folder, len(links.rows), links.left_out, link_warnings(links))
+    return Exported(folder, len(links.rows), links.left_out, links.blanked, link_warnings(links))
 
 
 def dataset_files(record: Record, rows: Sequence[Row], repo: str | None = None, *, space: bool = True) -> Files:
-    name, data = parquet_file("train", public_links(rows).rows, COLUMNS)
+    name, data = parquet_file("train", public_links(rows, pushed=bool(repo)).rows, COLUMNS)
     searches = {label: facts.get("searches", []) for label, facts in record["classes"].items()}
     return {
         MANIFEST: manifest_file(record["settings"], searches),
@@ -78,8 +80,11 @@ def link_warnings(links: Links) -> list[str]:
         count = sum(links.left_out.values())
         have = f"{counted(count, 'picture')} {'has' if count == 1 else 'have'}"
         warnings.append(f"{have} no link to publish{_describe(links.left_out)}.")
-    if internal := sum(looks_internal(link["url"]) for link in links.rows):
-        warnings.append(f"{internal:,} links point at private addresses, which others can read but not reach.")
+    if links.blanked:
+        count = sum(links.blanked.values())
+        warnings.append(f"Page and thumbnail links that are not published: {count:,}{_describe(links.blanked)}.")
+    if internal := sum(names_private_host(link["url"]) for link in links.rows):
+        warnings.append(f"Links to private addresses: {internal:,}. They are in this folder, but are never pushed.")
     return warnings
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from c2c_hf.core.network import is_hub_id
-from c2c_hf.download.connections import is_public
+from c2c_hf.publish.leaks import carries_secret, names_private_host
 from c2c_hf.search.records import web_link
 
 Row = Mapping[str, Any]
@@ -33,6 +33,8 @@ EXPORTED_SETTINGS = {"suffix": str, "per_class": int, "backbone": str, "head": s
 LABELLED = "own labelled pictures"
 FROM_FOLDER = "from a local folder"
 PRIVATE_LINK = "behind a password or a search engine's proxy"
+SIGNED = "carries a signature or token"
+PRIVATE_HOST = "at a private address"
 
 
 @dataclass(frozen=True)
@@ -40,31 +42,49 @@ class Links:
     """The pictures that a model learned from, as far as they can be published."""
 
     rows: list[dict[str, Any]]
-    left_out: dict[str, int]  # By reason.
+    left_out: dict[str, int]  # Pictures, by reason.
+    blanked: dict[str, int]  # Page and thumbnail links taken out of `rows`, by reason.
 
 
-def public_links(rows: Iterable[Row]) -> Links:
+def public_links(rows: Iterable[Row], *, pushed: bool = False) -> Links:
+    """Links that are `pushed` go to the Hub, where a private address is a leak too. An export stays on this machine."""
     links = []
     left_out: Counter[str] = Counter()
+    blanked: Counter[str] = Counter()
     for row in rows:
         if row["status"] != "kept":
             continue
-        if reason := why_private(row):
+        if reason := why_private(row, pushed=pushed):
             left_out[reason] += 1
-        else:
-            links.append(link_row(row))
-    return Links(links, dict(left_out))
+            continue
+        link = link_row(row)
+        for column in ("page", "thumbnail"):
+            if row.get(column) and (reason := why_withheld(row[column], pushed=pushed)):
+                link[column] = None
+                blanked[reason] += 1
+        links.append(link)
+    return Links(links, dict(left_out), dict(blanked))
 
 
-def why_private(row: Row) -> str | None:
+def why_private(row: Row, *, pushed: bool = False) -> str | None:
     if row.get("labelled"):
         return LABELLED
     if row.get("local"):
         return FROM_FOLDER
-    return None if public_link(row["url"]) else PRIVATE_LINK
+    return why_withheld(row["url"], pushed=pushed)
+
+
+def why_withheld(value: object, *, pushed: bool = False) -> str | None:
+    link = public_link(value)
+    if link is None:
+        return PRIVATE_LINK
+    if carries_secret(link):
+        return SIGNED
+    return PRIVATE_HOST if pushed and names_private_host(link) else None
 
 
 def link_row(row: Row) -> dict[str, Any]:
+    """The published columns. It also reads other people's datasets, so signed links pass: see `public_links`."""
     link = {column: row.get(column) for column in COLUMNS}
     link.update(
         engine=engine_name(link["engine"]), page=public_link(link["page"]), thumbnail=public_link(link["thumbnail"])
@@ -81,15 +101,6 @@ def public_link(value: object) -> str | None:
     """An http(s) link that gives away neither a password nor a SearXNG's address."""
     link = web_link(value)
     return None if link is None or urlsplit(link).path.endswith("/image_proxy") else link
-
-
-def looks_internal(link: str) -> bool:
-    """Judged from the spelling alone, for a warning: publishing looks up no names."""
-    host = urlsplit(link).hostname or ""
-    try:
-        return not is_public(host)
-    except ValueError:
-        return "." not in host or host.endswith((".local", ".internal", ".lan", ".localhost"))
 
 
 def hub_id(value: object) -> str | None:

@@ -12,7 +12,7 @@ from c2c_hf.publish.cards import model_card
 from c2c_hf.publish.dataset import LINKS, dataset_files, link_warnings
 from c2c_hf.publish.files import Files, files_in
 from c2c_hf.publish.hub import PlanNeeded, Repository, check_name
-from c2c_hf.publish.privacy import Record, Row, hub_id, public_links
+from c2c_hf.publish.privacy import Links, Record, Row, hub_id, public_links
 from c2c_hf.publish.redact import HIDDEN, redacted
 from c2c_hf.publish.space import space_files
 
@@ -30,6 +30,8 @@ REPLACES = {
 class Pushed:
     files: dict[str, Files]  # By kind of repository: what was sent, or would be.
     warnings: list[str]
+    left_out: dict[str, int]
+    blanked: dict[str, int]
     urls: dict[str, str] = field(default_factory=dict)
     refused: str | None = None  # Why the Space did not go up, and what to do.
     sheet: Path | None = None  # After a dry run, the pictures to look over.
@@ -40,9 +42,9 @@ def plan_push(
 ) -> Pushed:
     """What a push would send. Needs no token and no network."""
     check_name(repo)
-    _refuse_private_features(record, rows)
-    links = public_links(rows)
-    plan = Pushed({"model": _model_files(model, record)}, link_warnings(links))
+    links = public_links(rows, pushed=True)
+    _refuse_private_features(record, links)
+    plan = Pushed({"model": _model_files(model, record)}, link_warnings(links), links.left_out, links.blanked)
     plan.files["model"]["README.md"] = model_card(record, rows, repo, space=space).encode()
     if links.rows:
         plan.files["dataset"] = dataset_files(record, rows, repo, space=space)
@@ -78,7 +80,7 @@ def push(
 
 def sample_links(rows: Sequence[Row]) -> list[Row]:
     """A fresh random sample of what would be published, in the order of the classes."""
-    links = public_links(rows).rows
+    links = public_links(rows, pushed=True).rows
     return [links[index] for index in sorted(random.sample(range(len(links)), min(SAMPLE, len(links))))]
 
 
@@ -93,9 +95,9 @@ def _model_files(model: Path, record: Record) -> Files:
     return files
 
 
-def _refuse_private_features(record: Record, rows: Sequence[Row]) -> None:
+def _refuse_private_features(record: Record, links: Links) -> None:
     """Other heads hold sums over a class. KNN holds each picture's features, from which it can be partly redrawn."""
-    if record["settings"].get("head") == "knn" and (private := sum(public_links(rows).left_out.values())):
+    if record["settings"].get("head") == "knn" and (private := sum(links.left_out.values())):
         raise C2CError(
             f"A knn model holds the features of every picture, and {private:,} of these pictures are private. "
             "Run `c2c learn --head gda`, then push again."

@@ -16,6 +16,7 @@ from c2c_hf.app.visitors import Visitors
 from c2c_hf.core.messages import C2CError
 from tests.app.conftest import finished, open_tab, upload
 from tests.support.hub import loopback_hub
+from tests.support.server import under_public_name
 from tests.support.web import class_folders, colour_web, picture
 
 REPO = "user/colours"
@@ -23,7 +24,7 @@ REPO = "user/colours"
 
 @pytest.fixture(scope="module")
 def pushed(tmp_path_factory, small_backbone):
-    with loopback_hub() as hub, colour_web() as web:
+    with loopback_hub() as hub, colour_web() as web, under_public_name(web):
         project = Project(tmp_path_factory.mktemp("pushed"))
         options = {"suffix": "paint", "engine": web.engine, "backbone": small_backbone}
         project.learn(["red", "green"], **options, allow_private_hosts=True)

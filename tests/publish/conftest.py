@@ -8,7 +8,7 @@ from PIL import Image
 
 from tests.support.hub import loopback_hub
 from tests.support.models import tiny_dinov2
-from tests.support.server import serve
+from tests.support.server import serve, under_public_name
 
 PICTURES = 12
 
@@ -47,6 +47,6 @@ def web():
         links = [f"{host.url}/{quote(request.query['q'], safe='')}/{number}" for number in range(PICTURES)]
         return {"results": [{"img_src": link, "url": host.url} for link in links if request.query["pageno"] == "1"]}
 
-    with serve(show) as host, serve(search) as searxng:
+    with serve(show) as host, serve(search) as searxng, under_public_name(host):
         host.changes, host.searxng, host.engine = {}, searxng, f"searxng:{searxng.url}"
         yield host

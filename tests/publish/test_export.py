@@ -52,7 +52,7 @@ def test_nothing_local_leaves(tmp_path):
 
 def test_links_to_private_addresses_are_pointed_out():
     (warning,) = exported([row("a", 0), row("a", 1, url="http://127.0.0.1/1.jpg")]).warnings
-    assert warning.startswith("1 links point at private addresses")
+    assert warning.startswith("Links to private addresses: 1.")
 
 
 def test_no_links_is_an_error_and_not_an_empty_split():

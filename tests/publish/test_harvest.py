@@ -74,3 +74,23 @@ def test_private_hosts_are_refused_by_default(build):
     with pytest.raises(C2CError, match="--allow-private-hosts"):
         build(allow_private_hosts=False)
     assert not Path("toys").exists()
+
+
+def test_secret_links_are_not_harvested_and_private_ones_not_pushed(build, web, hub):
+    search = web.searxng.handler
+
+    def with_secrets(request):
+        reply = search(request)
+        for result in reply["results"][:1]:
+            result["img_src"] += "?token=hidden"
+        for result in reply["results"][1:3]:
+            result["img_src"] = result["img_src"].replace("pictures.example", web.host)
+        return reply
+
+    web.searxng.handler = with_secrets
+    build(push="ann/toys", clean="none", near_duplicate=0.999)
+    for place, private in (("toys", 8), ("ann/toys", 0)):
+        links = [url for split in load_dataset(place).values() for url in split["url"]]
+        assert (str(links).count("hidden"), str(links).count(web.host)) == (0, private)
+    card = hub.repos["dataset", "ann/toys"].files["README.md"].decode()
+    assert "| carries a signature or token | 4 |" in card and "| at a private address | 8 |" in card

@@ -97,6 +97,9 @@ def test_knn_features_of_private_pictures_stay_here(model):
     rows = [*ROWS, row("a", 5, url="/a.jpg", local=True, labelled=True)]
     with pytest.raises(C2CError, match="1 of these pictures are private"):
         plan_push(REPO, model, record_of(rows, head="knn"), rows)
+    rows = [*ROWS, row("a", 5, url="https://a.example/?sig=a"), row("a", 6, url="http://nas/a.jpg")]
+    with pytest.raises(C2CError, match="2 of these pictures are private"):
+        plan_push(REPO, model, record_of(rows, head="knn"), rows)
 
 
 def test_the_sample_is_random_and_of_published_pictures():

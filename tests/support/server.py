@@ -9,6 +9,7 @@ a bare status, or None for 404. A dict from paths to any of these may stand in f
 """
 
 import json
+import socket
 import socketserver
 import sys
 import threading
@@ -18,6 +19,7 @@ from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler
 from typing import Any
+from unittest import mock
 from urllib.parse import parse_qsl, urlsplit
 
 
@@ -120,3 +122,17 @@ def serve(handler, host="127.0.0.1") -> Iterator[Server]:
         finally:
             server.stopped = True
             server.shutdown()
+
+
+@contextmanager
+def under_public_name(server, name="pictures.example"):
+    """Links to a private address are never pushed, so this gives a server a name that only this process resolves."""
+    resolve, url = socket.getaddrinfo, server.url
+
+    def getaddrinfo(host, *args, **options):
+        return resolve(server.host if host == name else host, *args, **options)
+
+    with mock.patch("socket.getaddrinfo", getaddrinfo):
+        server.url = f"http://{name}:{server.port}"
+        yield server
+    server.url = url
