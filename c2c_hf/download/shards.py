@@ -14,7 +14,7 @@ from array import array
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
@@ -34,6 +34,7 @@ _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 _OPEN_FILES = 4096
 _ALIAS = "_c2c_img2dataset"
+_loading = threading.Lock()  # Shards start together, and `cache` alone would let each of them load the module.
 
 
 class Local:
@@ -110,7 +111,7 @@ class _Counter(Counter[str]):
 
 
 def load(name: str) -> Any:
-    """A fresh copy of `img2dataset.NAME`."""
+    """A private copy of `img2dataset.NAME`."""
     package = importlib.util.find_spec("img2dataset")
     if package is None or package.origin is None:
         raise C2CError("Downloading needs img2dataset: pip install 'img2dataset>=1.47,<1.48'")
@@ -124,17 +125,28 @@ def load(name: str) -> Any:
     return module
 
 
+@cache
+def _shard_downloader() -> Any:
+    """img2dataset has no hook for fetching, and all shards share the module.
+
+    It passes `retries` unread to its own fetch function, so that argument carries each shard's function to ours.
+    """
+    module = load("downloader")
+    module.download_image_with_retry = lambda row, retries, **_: retries(row[0])
+    return module
+
+
 def run_shard(
     jobs: Sequence[Job], threads: int, work: Callable[[Job], Result | None], deliver: Callable[[Result], None]
 ) -> None:
     """`work` and `deliver` must not raise: img2dataset would hang on the first and swallow the second."""
     results: dict[int, Result | None] = {}
 
-    def download(row: tuple[int, str], **_: Any) -> tuple[int, io.BytesIO | None, str | None]:
-        result = results[row[0]] = work(jobs[row[0]])
+    def download(index: int) -> tuple[int, io.BytesIO | None, str | None]:
+        result = results[index] = work(jobs[index])
         if result and result.jpeg:
-            return row[0], io.BytesIO(result.jpeg), None
-        return row[0], None, result.outcome.status if result else "cancelled"
+            return index, io.BytesIO(result.jpeg), None
+        return index, None, result.outcome.status if result else "cancelled"
 
     class Writer:
         def __init__(self, *_: Any) -> None: ...
@@ -145,8 +157,8 @@ def run_shard(
 
         def close(self) -> None: ...
 
-    module = load("downloader")
-    module.download_image_with_retry = download
+    with _loading:
+        module = _shard_downloader()
     downloader = module.Downloader(
         sample_writer_class=Writer,
         # Already shrunk, on the fetching threads: img2dataset would resize a whole shard on one.
@@ -159,7 +171,8 @@ def run_shard(
         save_caption=False,
         extract_exif=False,
         **dict.fromkeys(("output_folder", "compute_hash", "verify_hash_type")),
-        **dict.fromkeys(("timeout", "retries", "user_agent_token", "disallowed_header_directives")),
+        **dict.fromkeys(("timeout", "user_agent_token", "disallowed_header_directives")),
+        retries=download,  # See `_shard_downloader`.
     )
     downloader.download_shard((0, _shard_file(jobs)))
 
