@@ -12,9 +12,10 @@ from urllib3.util import Url
 
 from c2c_hf.download import urls
 from c2c_hf.download.connections import Connections
-from c2c_hf.download.hosts import Hosts
+from c2c_hf.download.hosts import LONG_PAUSE, Hosts
 from c2c_hf.download.records import Failure
 from c2c_hf.download.robots import MAX_ROBOTS_BYTES, Robots, opts_out
+from c2c_hf.download.sizes import is_original
 
 LINK_SECONDS = 30.0
 MAX_BYTES = 32 * 1024 * 1024
@@ -27,6 +28,13 @@ _ERROR_PAGE_BYTES = 64 * 1024
 MAX_REDIRECTS = 8
 _RETRY_PAUSES = (0.1, 0.4)
 _MAX_THROTTLES = 5
+
+
+class Throttled(Failure):
+    """The host asked us to stay away, from this file or from all."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__("passing", reason)
 
 
 class Allowance:
@@ -67,6 +75,8 @@ class Reply:
         return self.status in (202, 408, 425, 429) or self.status >= 500
 
     def failure(self) -> Failure:
+        if self.retry_after is not None:
+            return Throttled(f"HTTP {self.status}")
         return Failure("passing" if self.is_passing else "dead", f"HTTP {self.status}", gone=self.status in (404, 410))
 
 
@@ -123,6 +133,9 @@ class Fetcher:
         """The bytes, or a Failure. Opt-outs are about collecting, so they bind only what is fetched `to_keep`."""
         return self._follow(urls.parse(url), allowance, to_keep)
 
+    def check_robots(self, url: Url, allowance: Allowance) -> None:
+        self._robots.check(url, lambda file: self._follow(file, allowance, False, MAX_ROBOTS_BYTES))
+
     def close(self) -> None:
         """Also ends the requests that are under way."""
         self.closed.set()
@@ -131,7 +144,7 @@ class Fetcher:
     def _follow(self, url: Url, allowance: Allowance, to_keep: bool, first_bytes: int | None = None) -> bytes:
         for _ in range(MAX_REDIRECTS + 1):
             if to_keep:
-                self._robots.check(url, lambda file: self._follow(file, allowance, False, MAX_ROBOTS_BYTES))
+                self.check_robots(url, allowance)
             reply = self._insist(url, allowance, to_keep, first_bytes)
             if reply.opted_out:
                 raise Failure("opted-out", "disallowed by X-Robots-Tag")
@@ -151,7 +164,7 @@ class Fetcher:
                 if not (failure.retry and pauses):
                     raise
             else:
-                if reply.retry_after is not None and throttles < _MAX_THROTTLES:
+                if reply.retry_after is not None and reply.retry_after <= LONG_PAUSE and throttles < _MAX_THROTTLES:
                     throttles += 1
                     continue  # The host's next turn comes after its pause.
                 if reply.retry_after is not None or not (reply.is_passing and pauses):
@@ -160,7 +173,16 @@ class Fetcher:
 
     def _request(self, url: Url, allowance: Allowance, to_keep: bool, first_bytes: int | None) -> Reply:
         host, reply, failed = urls.host_of(url), Reply(0), True
-        ticket = self._wait_for_turn(host, allowance)
+        # An original needs a turn in a queue of its own as well, and only that queue is paused when it is throttled.
+        queues = [f"{host} originals", host] if is_original(url.url) else [host]
+        tickets: dict[str, int] = {}
+        try:
+            for queue in queues:
+                tickets[queue] = self._wait_for_turn(queue, allowance)
+        except Failure:
+            for queue, ticket in tickets.items():
+                self._hosts.leave(queue, ticket, False, None, 0)
+            raise
         try:
             with self._connections.get(url, self._headers, max(allowance.seconds, 0.01)) as response:
                 answer = read_reply(response, allowance, obey_tags=to_keep, first_bytes=first_bytes)
@@ -172,7 +194,10 @@ class Fetcher:
         except (exceptions.HTTPError, UnicodeError) as error:
             raise _explain(error) from error
         finally:
-            self._hosts.leave(host, ticket, failed and not self.closed.is_set(), reply.retry_after, len(reply.body))
+            failed, pause = failed and not self.closed.is_set(), reply.retry_after
+            for queue, ticket in tickets.items():
+                self._hosts.leave(queue, ticket, failed, pause, len(reply.body))
+                failed, pause = failed and pause is None, None
 
     def _wait_for_turn(self, host: str, allowance: Allowance) -> int:
         while not self.closed.is_set() and allowance.seconds > 0:
@@ -182,7 +207,7 @@ class Fetcher:
             if turn.ticket is not None:
                 return turn.ticket
             if turn.pause > allowance.seconds:
-                raise Failure("passing", "host is busy or failing")
+                raise Throttled("host is busy or failing")
             self.closed.wait(turn.pause)
         raise Failure("passing", "timed out")
 

@@ -13,6 +13,8 @@ HOST_LIMIT = 6  # What a browser opens.
 WIKIMEDIA_LIMIT = 2
 WIKIMEDIA_BYTES_A_SECOND = 25_000_000 / 8
 REST_SECONDS = 60.0
+LONG_PAUSE = 30.0  # Longer than a link may take, so the link that is asked for it is given up.
+REFUSALS_TO_STOP = 3  # A long pause may be meant for one file. This many in a row are taken as meant for the host.
 _FAILING_SECONDS = 25.0
 _SUCCESSES_TO_WIDEN = 25
 _TICKET_SECONDS = 60.0  # Longer than any request: frees the slots of a Ray worker that died.
@@ -36,6 +38,7 @@ class _Host:
     not_before: float = 0.0
     successes: int = 0
     failures: int = 0
+    refusals: int = 0  # Long pauses asked for since the last good reply.
     failing_since: float = 0.0
     freed: threading.Condition | None = None
 
@@ -75,8 +78,10 @@ class Hosts:
             if retry_after is not None:
                 # One slot for each refusal: a burst of six, of which four are refused, leaves the two that it takes.
                 host.held_back = min(host.held_back + 1, limit_of(name) - 1)
-                host.not_before = max(host.not_before, now + retry_after)
                 host.successes = 0
+                host.refusals += retry_after > LONG_PAUSE
+                if retry_after <= LONG_PAUSE or host.refusals >= REFUSALS_TO_STOP:
+                    host.not_before = max(host.not_before, now + retry_after)
             if failed:
                 host.failing_since = host.failing_since if host.failures else began
                 host.failures += 1
@@ -84,7 +89,7 @@ class Hosts:
                 if host.failures >= HOST_LIMIT and now - host.failing_since >= _FAILING_SECONDS:
                     host.not_before = max(host.not_before, now + REST_SECONDS)
             else:
-                host.failures = 0
+                host.failures = host.refusals = 0
                 host.successes += 1
                 if host.held_back and host.successes % _SUCCESSES_TO_WIDEN == 0:
                     host.held_back -= 1

@@ -10,6 +10,7 @@ Status = Literal["ok", "dead", "passing", "opted-out", "refused", "unreadable", 
 class Link:
     url: str
     thumbnail: str | None = None
+    sha256: str | None = None  # Of the picture that is expected. Other sizes are tried until one has it.
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,12 +1,15 @@
-"""From one link to its outcome: fetch, shrink, fall back on the thumbnail, tell a withdrawal from an outage."""
+"""From one link to its outcome: pick a size, fetch, shrink, fall back on the thumbnail, notice a withdrawal."""
 
 import os
 import threading
+from contextlib import suppress
 from dataclasses import replace
 
 from c2c_hf.core.pictures import Picture, UnreadablePicture, shrink
-from c2c_hf.download.fetch import Allowance, Fetcher
+from c2c_hf.download import urls
+from c2c_hf.download.fetch import Allowance, Fetcher, Throttled
 from c2c_hf.download.records import Failure, Job, Link, Outcome, Result
+from c2c_hf.download.sizes import sizes_of
 
 MAX_WEB_PIXELS = 64_000_000
 MAX_IN_FLIGHT = 64
@@ -21,28 +24,52 @@ class Worker:
 
     def __call__(self, job: Job) -> Result:
         with self._in_flight:
-            return self._again(job.earlier) if job.earlier else self._new(job.link)
+            if job.earlier:
+                return self._again(job.earlier)
+            result = self._new(job.link)
+            return self._as_published(job.link, result) if job.link.sha256 else result
 
     def _new(self, link: Link) -> Result:
         try:
-            return self._picture(link.url)
+            return self._best_size(link.url)
         except Failure as error:
             failure = error
         outcome = Outcome(link.url, failure.status, failure.reason)
-        is_dead = failure.status in ("dead", "unreadable") or failure.unreachable
-        if not is_dead or link.thumbnail in (None, "", link.url):
+        is_lost = failure.status in ("dead", "unreadable") or failure.unreachable or isinstance(failure, Throttled)
+        if not (is_lost and link.thumbnail) or link.thumbnail == link.url:
             return Result(outcome)
         try:
-            return self._picture(link.url, link.thumbnail)
+            return self._picture(link.url, link.thumbnail, is_thumbnail=True)
         except Failure as error:
             return Result(replace(outcome, status="passing") if error.status == "passing" else outcome)
+
+    def _as_published(self, link: Link, result: Result) -> Result:
+        """A published hash may be that of the link itself, of another size or of the thumbnail: look for it."""
+        if result.outcome.picture in (None, link.sha256):
+            return result
+        sizes, later = sizes_of(link.url, self._size), None
+        sources: list[str | None] = [link.url] if sizes.best != link.url or result.outcome.from_thumbnail else []
+        sources += [*sizes.smaller, *sizes.larger, *([] if result.outcome.from_thumbnail else [link.thumbnail])]
+        for source in filter(None, dict.fromkeys(sources)):
+            try:
+                other = self._picture(link.url, source, is_thumbnail=source == link.thumbnail)
+            except Failure as failure:
+                if source == link.url and failure.status == "opted-out":
+                    return Result(Outcome(link.url, failure.status, failure.reason))
+                if source == link.url and failure.status == "passing" and not failure.unreachable:
+                    later = Result(Outcome(link.url, "passing", failure.reason))
+                continue
+            if other.outcome.picture == link.sha256:
+                return other
+        return later or result  # While the link itself does not answer, nothing shows that its picture has changed.
 
     def _again(self, earlier: Outcome) -> Result:
         """Only the host's own word withdraws a picture. A block or a page in its place may be an outage."""
         try:
-            if earlier.thumbnail:
-                self._check_for_opt_out(earlier.url)
-            return self._picture(earlier.url, earlier.thumbnail)
+            if not earlier.thumbnail:
+                return self._best_size(earlier.url)
+            self._check_for_opt_out(earlier.url)
+            return self._picture(earlier.url, earlier.thumbnail, is_thumbnail=True)
         except Failure as failure:
             if failure.gone or failure.status == "opted-out":
                 return Result(Outcome(earlier.url, "withdrawn", failure.reason))
@@ -50,16 +77,36 @@ class Worker:
 
     def _check_for_opt_out(self, url: str) -> None:
         try:
-            with Allowance() as allowance:
-                self.fetcher.fetch(url, allowance)
+            self._best_size(url)
         except Failure as failure:
             if failure.status == "opted-out":
                 raise
 
-    def _picture(self, url: str, thumbnail: str | None = None) -> Result:
+    def _best_size(self, url: str) -> Result:
+        """The size that we need; if the host has none, the link itself; if that is throttled, a smaller size."""
+        sizes = sizes_of(url, self._size)
+        if sizes.best != url:
+            with Allowance() as allowance:
+                self.fetcher.check_robots(urls.parse(url), allowance)  # A rule for a picture holds for its sizes.
+            try:
+                return self._picture(url, sizes.best)
+            except Failure as failure:
+                if failure.status == "opted-out" or isinstance(failure, Throttled):
+                    raise
+        try:
+            return self._picture(url, url)
+        except Throttled:
+            for smaller in sizes.smaller:
+                with suppress(Failure):
+                    return self._picture(url, smaller)
+            raise
+
+    def _picture(self, url: str, source: str, *, is_thumbnail: bool = False) -> Result:
+        """The outcome for `url`, with the bytes that `source` gives."""
         with Allowance() as allowance:
-            data = self.fetcher.fetch(thumbnail or url, allowance)
-            return Result(Outcome(url, "ok", "", Picture.of(data).hash, bool(thumbnail), thumbnail), self._shrink(data))
+            data = self.fetcher.fetch(source, allowance)
+            outcome = Outcome(url, "ok", "", Picture.of(data).hash, is_thumbnail, source if is_thumbnail else None)
+            return Result(outcome, self._shrink(data))
 
     def _shrink(self, data: bytes) -> bytes:
         with self._decoding:

@@ -41,7 +41,7 @@ def rebuild_into(
     described = _described(shared, Settings().changed(shared.settings))
     state = _resumed(folder, folder.load(), described, backbone)  # Bad input leaves no folder behind.
     backbones = [Backbone.open(name) for name in state.settings.backbone]
-    links = list({row["url"]: Link(row["url"], row["thumbnail"]) for row in shared.rows}.values())
+    links = list({row["url"]: Link(row["url"], row["thumbnail"], row["hash"]) for row in shared.rows}.values())
     with folder.writing() as held:
         reconcile(folder, held)
         state = _resumed(folder, held, described, backbone)

@@ -20,7 +20,7 @@ FAULTS = {
     "404": (lambda: 404, "dead", "HTTP 404"),
     "403": (lambda: 403, "dead", "HTTP 403"),
     "500": (lambda: 500, "passing", "HTTP 500"),
-    "long pause": (lambda: Reply(status=429, headers={"Retry-After": "3600"}), "passing", "busy"),
+    "long pause": (lambda: Reply(status=429, headers={"Retry-After": "3600"}), "passing", "429"),
     "page": (lambda: "<html>Sign in</html>", "unreadable", "not a picture"),
     "empty": (lambda: b"", "unreadable", "not a picture"),
     "postscript": (lambda: picture(format="EPS"), "unreadable", "not a picture"),
