@@ -12,6 +12,7 @@ from c2c_hf.readers.tables import parse_date
 
 _MAX_LINK = 8192
 _MAX_TEXT = 300
+_MAX_TITLE = 2000
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Page:
     cursor: Any = None  # JSON that the engine needs to give the next page; None on the last.
     notes: Sequence[str] = ()  # Warnings for the user.
     doubtful: bool = False  # It may be incomplete, or a block that looks like the end, so it is not cached.
+    titles: Sequence[str] = ()  # What the engine says of each hit, by which a soft block is known. Never stored.
 
 
 class EngineError(C2CError):
@@ -100,6 +102,11 @@ def tidy(hit: Hit) -> Hit:
         author=one_line(hit.author),
         date=_iso(hit.date),
     )
+
+
+def title_of(*texts: Any) -> str:
+    """A hit's title, description and tags as one text. Any of them may be missing from a reply."""
+    return " ".join(text[:_MAX_TITLE] for text in texts if isinstance(text, str)).strip()
 
 
 def one_line(value: Any) -> str | None:

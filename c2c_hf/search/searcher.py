@@ -17,7 +17,7 @@ from c2c_hf.search.source import Source
 from c2c_hf.search.specs import open_engine, resolve_engines
 
 _THREADS = 8  # For each engine, so that a slow one holds up no other.
-_TRIAL_HITS = 5
+_TRIAL_HITS = 20  # One page of every engine but Serper with a free key.
 
 
 @dataclass
@@ -47,7 +47,8 @@ class Searcher:
     def warnings(self) -> list[str]:
         """Engines left out, cautions, and one line for each engine that failed."""
         empty = [f"{source.spec} found nothing for any query." for source in self._sources if source.empty_handed]
-        return [*self._notes, *empty, *self.failures]
+        doubts = [doubt for source in self._sources for doubt in source.doubts]
+        return [*self._notes, *empty, *doubts, *self.failures]
 
     @property
     def failures(self) -> list[str]:
@@ -88,7 +89,7 @@ class Searcher:
         if any(isinstance(source.engine, WebEngine) for source in sources):
             refuse_explicit(query)
         for source in sources:
-            source.engine.expect(query)
+            source.expect(query)
             if source.engine.caution:
                 self._warn(f"{source.name} {source.engine.caution}.")
         return sources
@@ -129,6 +130,7 @@ class Trial:
     name: str
     ok: bool
     message: str
+    hits: Sequence[Hit] = ()
 
 
 def try_engine(spec: str, text: str = "red fox") -> Trial:
@@ -136,9 +138,9 @@ def try_engine(spec: str, text: str = "red fox") -> Trial:
     name = spec.partition(":")[0]
     try:
         with Searcher([spec], cache=None) as searcher:
-            found = len(list(islice(searcher.hits([Query(text, text)]), _TRIAL_HITS)))
+            hits = list(islice(searcher.hits([Query(text, text)]), _TRIAL_HITS))
     except C2CError as error:
         return Trial(name, False, str(error))
-    if found:
-        return Trial(name, True, f"found pictures of {text!r}")
-    return Trial(name, False, " ".join(searcher.failures) or f"found nothing for {text!r}")
+    if hits:
+        return Trial(name, True, " ".join([f"found links for {text!r}.", *searcher.warnings]), hits)
+    return Trial(name, False, " ".join(searcher.failures) or f"found nothing for {text!r}.")

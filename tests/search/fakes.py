@@ -13,6 +13,19 @@ PAGE = "https://pages.example/1"
 UPLOADED = "2019-06-15"
 
 
+class Titled(str):
+    """A link that an engine gives with a title. A plain one has none."""
+
+    def __new__(cls, link, text):
+        titled = super().__new__(cls, link)
+        titled.text = text
+        return titled
+
+
+def title(link, field="title"):
+    return {field: link.text} if isinstance(link, Titled) else {}
+
+
 @dataclass(frozen=True)
 class Fake:
     engine: str
@@ -42,28 +55,34 @@ def q(request):
 
 
 def searxng(links):
-    return {"results": [{"img_src": link, "url": PAGE} for link in links], "unresponsive_engines": []}
+    return {"results": [{"img_src": link, "url": PAGE, **title(link)} for link in links], "unresponsive_engines": []}
 
 
 def _bing(links):
-    anchors = (f'<a class="iusc" m="{html.escape(json.dumps({"murl": link, "purl": PAGE}))}">' for link in links)
+    items = ({"murl": link, "purl": PAGE, **title(link, "t")} for link in links)
+    anchors = (f'<a class="iusc" m="{html.escape(json.dumps(item))}">' for item in items)
     return f"<div>{''.join(anchors)}</div>"
 
 
 def _openverse(links):
     credit = {"foreign_landing_url": PAGE, "license": "by", "license_version": "4.0", "creator": "Ann"}
-    return {"page_count": 999, "results": [{"url": link, **credit} for link in links]}
+    return {"page_count": 999, "results": [{"url": link, **credit, **title(link)} for link in links]}
 
 
 def _flickr(links):
     credit = {"id": "1", "owner": "2@N0", "license": "11", "ownername": "Ann", "dateupload": "1560600000"}
-    return {"stat": "ok", "photos": {"pages": "999", "photo": [{"url_m": link, **credit} for link in links]}}
+    return {
+        "stat": "ok",
+        "photos": {"pages": "999", "photo": [{"url_m": link, **credit, **title(link)} for link in links]},
+    }
 
 
 def _commons(links):
     facts = {"LicenseShortName": "CC BY 4.0", "Artist": '<a href="//x">Ann</a>', "DateTime": f"{UPLOADED} 12:00:00"}
     info = {"descriptionurl": PAGE, "extmetadata": {name: {"value": value} for name, value in facts.items()}}
-    pages = {str(n): {"index": n, "imageinfo": [{"thumburl": link, **info}]} for n, link in enumerate(links)}
+    pages = {
+        str(n): {"index": n, "imageinfo": [{"thumburl": link, **info}], **title(link)} for n, link in enumerate(links)
+    }
     return {"continue": {"gsroffset": 50}, "query": {"pages": dict(reversed(pages.items()))}}
 
 
@@ -76,7 +95,10 @@ def _inaturalist(links):
 FAKES = {
     "duckduckgo": Fake(
         "duckduckgo",
-        lambda links: {"next": "i.js?s=100", "results": [{"image": link, "url": PAGE} for link in links]},
+        lambda links: {
+            "next": "i.js?s=100",
+            "results": [{"image": link, "url": PAGE, **title(link)} for link in links],
+        },
         sends("s", None),
         q,
         sends("p", "1"),
@@ -88,7 +110,7 @@ FAKES = {
     ),
     "serpapi": Fake(
         "google",
-        lambda links: {"images_results": [{"original": link, "link": PAGE} for link in links]},
+        lambda links: {"images_results": [{"original": link, "link": PAGE, **title(link)} for link in links]},
         sends("ijn", "0"),
         q,
         sends("safe", "active"),
@@ -96,7 +118,7 @@ FAKES = {
     ),
     "serper": Fake(
         "google",
-        lambda links: {"images": [{"imageUrl": link, "link": PAGE} for link in links]},
+        lambda links: {"images": [{"imageUrl": link, "link": PAGE, **title(link)} for link in links]},
         lambda request: request.json()["page"] == 1,
         lambda request: request.json()["q"],
         lambda request: request.json()["safe"] == "active",
@@ -104,7 +126,7 @@ FAKES = {
     ),
     "brave": Fake(
         "brave",
-        lambda links: {"results": [{"properties": {"url": link}, "url": PAGE} for link in links]},
+        lambda links: {"results": [{"properties": {"url": link}, "url": PAGE, **title(link)} for link in links]},
         lambda request: True,
         q,
         sends("safesearch", "strict"),

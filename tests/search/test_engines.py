@@ -45,7 +45,7 @@ def test_filters_are_sent_in_the_engines_terms(name, options, sent, start, searc
         ("brave", Reply({"error": {"code": "SUBSCRIPTION_TOKEN_INVALID"}}, 422), 1, "BRAVE_API_KEY"),
         ("commons", {"error": {"code": "x", "info": "Search is\n busy"}}, 1, "Search is busy"),
         ("openverse", Reply(status=429, headers={"Retry-After": "7200"}), 1, "120 minutes"),
-        ("duckduckgo", 202, 1, "blocking"),
+        ("duckduckgo", 202, 1, "bot check"),
         ("searxng", {"results": [], "unresponsive_engines": [["bing images", "CAPTCHA"]]}, 1, "bing images: CAPTCHA"),
         ("searxng", 403, 1, "search.formats"),
     ],
@@ -54,6 +54,48 @@ def test_each_engines_way_of_failing_is_understood(name, reply, requests, said, 
     server = start(name, lambda request: reply)
     _, searcher = search([FAKES[name].engine])
     assert said in searcher.failures[0] and len(server.requests) == requests
+
+
+@pytest.mark.parametrize("name", FAKES)
+@pytest.mark.parametrize(
+    ("status", "body"),
+    [
+        (400, {"detail": "Not today"}),
+        (401, {"error": {"message": "Not\n today"}}),
+        (403, "<style>p{}</style><p>Not</p><p>today</p>"),
+        (429, "Not today"),
+    ],
+)
+def test_an_error_quotes_the_engine(name, status, body, start, search):
+    start(name, lambda request: Reply(body, status))
+    (failure,) = search([FAKES[name].engine])[1].failures
+    assert f"answered {status}" in failure and '(it said "Not today")' in failure
+
+
+def test_duckduckgos_bot_check_is_named_and_not_tried_again(start, search):
+    server = start("duckduckgo", {"/": "vqd='4-1'", "/i.js": 403})
+    assert "bot check" in search(["duckduckgo"])[1].failures[0] and server.paths == ["/", "/i.js"]
+
+
+@pytest.mark.parametrize(("most", "sizes"), [(10, [100] + [10] * 12), (100, [100] * 2)])
+def test_serper_gives_every_hit_in_the_largest_pages_that_the_key_allows(most, sizes, start, search):
+    def answer(request):
+        size, number, text = (request.json()[name] for name in ("num", "page", "q"))
+        if size > most or (most == 10 and '"' in text):
+            return Reply({"message": "Query pattern not allowed for free accounts.", "statusCode": 400}, 400)
+        return FAKES["serper"].body(links(number * size)[-size:])
+
+    server = start("serper", answer)
+    for _ in ("asked", "cached"):
+        hits, searcher = search(["google"], '12" record', limit=120)
+        assert [hit.url for hit in hits] == links(120) and not searcher.failed
+    assert [request.json()["num"] for request in server.requests] == sizes
+
+
+def test_openverses_own_thumbnails_are_not_kept(start, search):
+    hit = {"url": links(1)[0], "thumbnail": "https://openverse.example/v1/images/1/thumb/"}
+    start("openverse", lambda request: {"page_count": 1, "results": [hit]})
+    assert [hit.thumbnail for hit in search(["openverse"])[0]] == [None]
 
 
 def test_serpapis_error_for_no_results_is_no_failure(start, search):

@@ -19,26 +19,34 @@ def recorded(name):
 
 @pytest.fixture
 def replay(start, search):
-    def replay(engine, name):
+    def replay(engine, name, query="vespinae"):
         before = {"/": "vqd='4-1'", "/v1/taxa/autocomplete": recorded("inaturalist_taxa_autocomplete.json")}
         start(engine, lambda request: before.get(request.path) or (REPLIES / name).read_bytes())
-        return search([engine], "vespinae")
+        return search([engine], query)
 
     return replay
 
 
 def test_duckduckgo(replay):
-    hits, _ = replay("duckduckgo", "duckduckgo_ijs_safe_on.json")
+    hits, searcher = replay("duckduckgo", "duckduckgo_ijs_safe_on.json", "minecraft")
+    assert searcher.warnings == []
     results = recorded("duckduckgo_ijs_safe_on.json")["results"]
     assert [hit.url for hit in hits] == list(dict.fromkeys(item["image"] for item in results))
     assert all(hit.thumbnail and hit.page for hit in hits)
 
 
 def test_brave(replay):
-    hits, _ = replay("brave", "brave_images.json")
+    hits, searcher = replay("brave", "brave_images.json", "hello world")
+    assert searcher.warnings == []
     results = recorded("brave_images.json")["results"]
     assert [(hit.url, hit.page) for hit in hits] == [(item["properties"]["url"], item["url"]) for item in results]
     assert all(hit.thumbnail for hit in hits)
+
+
+@pytest.mark.parametrize("name", ["duckduckgo_ijs_safe_on.json", "brave_images.json"])
+def test_a_real_page_for_another_query_is_a_block(name, replay):
+    hits, searcher = replay(name.partition("_")[0], name, "chair")
+    assert hits == [] and "looks like a block" in searcher.failures[0]
 
 
 def test_flickr(replay):
@@ -57,7 +65,7 @@ def test_flickrs_error_inside_a_200(replay):
 
 
 def test_commons_is_put_in_rank_order(replay):
-    hits, _ = replay("commons", "commons_search.json")
+    hits, _ = replay("commons", "commons_search.json", "cat")
     files = recorded("commons_search.json")["query"]["pages"].values()
     assert {hit.rank: hit.url for hit in hits} == {file["index"]: file["imageinfo"][0]["thumburl"] for file in files}
 

@@ -36,9 +36,9 @@ def many_classes(engines, count=12):
 
 
 def test_default_engines_are_asked_at_once_strictly_and_merged_by_rank(start, search):
-    together = threading.Barrier(3, timeout=20)
+    together = threading.Barrier(2, timeout=20)
     servers = {}
-    for name, urls in {"duckduckgo": links(3), "bing": links(2, "b"), "openverse": links(1)}.items():
+    for name, urls in {"bing": links(3), "openverse": links(1) + links(1, "b")}.items():
 
         def answer(request, name=name, urls=urls):
             if len(servers[name].requests) == 1:
@@ -47,7 +47,7 @@ def test_default_engines_are_asked_at_once_strictly_and_merged_by_rank(start, se
 
         servers[name] = start(name, answer)
     hits, searcher = search(None)
-    order = [("openverse", 1), ("bing", 1), ("duckduckgo", 2), ("bing", 2), ("duckduckgo", 3)]
+    order = [("openverse", 1), ("openverse", 2), ("bing", 2), ("bing", 3)]
     assert [(hit.engine, hit.rank) for hit in hits] == order
     assert all(FAKES[name].is_strict(request) for name, server in servers.items() for request in server.requests)
     assert searcher.warnings == []
@@ -90,7 +90,7 @@ def test_an_empty_html_page_is_named_and_the_others_go_on(start):
     start("searxng", endless)
     bad = start("bing", lambda request: "<html></html>")
     counts, searcher = many_classes(["bing", "searxng"])
-    assert counts == [2] * 12 and len(bad.requests) == 5
+    assert counts == [2] * 12 and len(bad.requests) == 5 * 3
     (warning,) = searcher.warnings
     assert warning.startswith("bing answered 200")
 
@@ -151,7 +151,7 @@ def test_an_engine_that_cannot_filter_is_left_out_by_name(start, search):
     start("openverse", FAKES["openverse"].handler(links(2)))
     hits, searcher = search(None, licence="open")
     assert {hit.engine for hit in hits} == {"openverse"}
-    assert searcher.warnings == ["Left out: duckduckgo, bing cannot filter by licence."]
+    assert searcher.warnings == ["Left out: bing cannot filter by licence."]
 
 
 def test_a_filter_is_refused_before_any_hit_is_asked_for(start):
@@ -160,10 +160,10 @@ def test_a_filter_is_refused_before_any_hit_is_asked_for(start):
 
 
 def test_engines_join_from_the_environment_unless_some_are_named(monkeypatch):
-    assert resolve_engines(None) == ["duckduckgo", "bing", "openverse"]
+    assert resolve_engines(None) == ["bing", "openverse"]
     monkeypatch.setenv("SERPER_API_KEY", "k")
     monkeypatch.setenv("SEARXNG_URL", "http://localhost:8080/")
-    assert resolve_engines(None)[3:] == ["google", "searxng:http://localhost:8080"]
+    assert resolve_engines(None)[2:] == ["google", "searxng:http://localhost:8080"]
     assert resolve_engines(["Bing", "bing"]) == ["bing"]
     status = {engine.name: (engine.ready, engine.default) for engine in engine_status()}
     assert [status[name] for name in ("google", "commons", "flickr")] == [(True, True), (True, False), (False, False)]

@@ -14,16 +14,16 @@ from c2c_hf.search.engines.searxng import Searxng
 from c2c_hf.search.engines.table import Table
 
 ENGINES: dict[str, type[Engine]] = {
-    "duckduckgo": DuckDuckGo,
     "bing": Bing,
     "openverse": Openverse,
     "flickr": Flickr,
     "google": Google,
     "brave": Brave,
     "searxng": Searxng,
+    "duckduckgo": DuckDuckGo,
     "commons": Commons,
     "inaturalist": INaturalist,
     "folder": Folder,
     "table": Table,
 }
-DEFAULT_ENGINES = ("duckduckgo", "bing", "openverse")
+DEFAULT_ENGINES = ("bing", "openverse")

@@ -2,11 +2,10 @@
 
 import os
 from typing import Any, ClassVar, Protocol
-from urllib.parse import quote_plus
 
 from c2c_hf.core.messages import C2CError
-from c2c_hf.search.records import Page, Query, one_line
-from c2c_hf.search.web import Web
+from c2c_hf.search.records import Page, Query
+from c2c_hf.search.web import Web, without_secrets
 
 NO_SAFE_SEARCH = "has no safe search, so its pictures may be explicit"
 
@@ -41,13 +40,15 @@ class WebEngine(Engine):
     rate: tuple[int, float] = (1, 1.0)  # Requests, seconds.
     variables: ClassVar[tuple[str, ...]] = ()  # One of these must hold its key.
     as_browser: ClassVar[bool] = False
+    metered: ClassVar[bool] = True  # Each request costs money or quota, so a doubtful page is repeated sparingly.
+    # It searches a collection of its own, by more text than its replies show, and says where the results end.
+    is_catalogue: ClassVar[bool] = False
     revision: ClassVar[int] = 1  # Raise it when the pages that are already cached must no longer be used.
 
     def __init__(self, argument: str) -> None:
         self.key = self.from_environment()
-        self.secrets = [self.key]
         address = os.environ.get(f"C2C_{self.name.upper()}_URL") or self.address
-        self.web = Web(address, self.rate, as_browser=self.as_browser)
+        self.web = Web(address, self.rate, secrets=[self.key], as_browser=self.as_browser)
 
     @classmethod
     def from_environment(cls) -> str:
@@ -63,7 +64,5 @@ class WebEngine(Engine):
         return ""
 
     def quote(self, text: str) -> str:
-        """The engine's own words, fit for a message: one short line, without the key that error replies can echo."""
-        for secret in filter(None, self.secrets):
-            text = text.replace(secret, "***").replace(quote_plus(secret), "***")
-        return one_line(text) or ""
+        """The engine's own words, fit for a message."""
+        return without_secrets(text, self.web.secrets)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from c2c_hf.search.engines.base import WebEngine
-from c2c_hf.search.records import EngineDown, Hit, Page, Query
+from c2c_hf.search.records import EngineDown, Hit, Page, Query, title_of
 
 
 class Brave(WebEngine):
@@ -19,14 +19,14 @@ class Brave(WebEngine):
         headers = {"X-Subscription-Token": self.key, "Accept": "application/json"}
         reply = self.web.get("/res/v1/images/search", params, headers=headers)
         if reply.status == 422 and "SUBSCRIPTION_TOKEN_INVALID" in reply.text:
-            raise EngineDown("answered 422: it refused the key in BRAVE_API_KEY")
-        return Page(
-            [
-                Hit(
-                    (item.get("properties") or {}).get("url", ""),
-                    thumbnail=(item.get("thumbnail") or {}).get("src"),
-                    page=item.get("url"),
-                )
-                for item in reply.json()["results"]
-            ]
-        )
+            raise EngineDown(reply.explained("it refused the key in BRAVE_API_KEY"))
+        items = reply.json()["results"]
+        hits = [
+            Hit(
+                (item.get("properties") or {}).get("url", ""),
+                thumbnail=(item.get("thumbnail") or {}).get("src"),
+                page=item.get("url"),
+            )
+            for item in items
+        ]
+        return Page(hits, titles=[title_of(item.get("title")) for item in items])

@@ -1,12 +1,12 @@
 """Wikimedia Commons. Dates are upload dates."""
 
-import html
 import re
 from typing import Any
 
 from c2c_hf.core.network import contact
 from c2c_hf.search.engines.base import NO_SAFE_SEARCH, WebEngine
-from c2c_hf.search.records import EngineError, Hit, Page, Query
+from c2c_hf.search.records import EngineError, Hit, Page, Query, title_of
+from c2c_hf.search.web import plain_text
 
 _WIDTH = 500  # Thumbnails come in a few fixed widths only. Originals can be tens of megabytes.
 
@@ -16,6 +16,7 @@ class Commons(WebEngine):
     address = "https://commons.wikimedia.org"
     needs = "nothing; your e-mail address or URL in C2C_CONTACT makes it faster"
     caution = NO_SAFE_SEARCH
+    is_catalogue = True
     filters = frozenset({"date", "licence"})
 
     def __init__(self, argument: str) -> None:
@@ -36,21 +37,32 @@ class Commons(WebEngine):
             "iiprop": "url|extmetadata",
             "iiurlwidth": _WIDTH,
         }
-        body = self.web.get("/w/api.php", (cursor or {}) | params).json()
+        reply = self.web.get("/w/api.php", (cursor or {}) | params)
+        body = reply.json()
         if "error" in body:
-            raise EngineError(f"answered with an error ({self.quote(body['error']['info'])})")
+            raise EngineError(reply.explained("an error"))
         # Keyed by page id, and not in the order of rank.
         files = sorted(body.get("query", {}).get("pages", {}).values(), key=lambda file: file.get("index", 0))
-        hits = [_hit(file["imageinfo"][0]) for file in files if file.get("imageinfo")]
-        return Page(hits, body.get("continue") if files else None)
+        shown = [file for file in files if file.get("imageinfo")]
+        hits = [_hit(file["imageinfo"][0]) for file in shown]
+        return Page(hits, body.get("continue") if files else None, titles=list(map(_title, shown)))
+
+
+def _facts(info: dict[str, Any]) -> dict[str, str]:
+    return {name: plain_text(str(fact["value"])) for name, fact in (info.get("extmetadata") or {}).items()}
+
+
+def _title(file: dict[str, Any]) -> str:
+    facts = _facts(file["imageinfo"][0])
+    return title_of(file.get("title"), facts.get("ImageDescription"), facts.get("Categories"))
 
 
 def _hit(info: dict[str, Any]) -> Hit:
-    facts = {name: str(fact["value"]) for name, fact in (info.get("extmetadata") or {}).items()}
+    facts = _facts(info)
     return Hit(
         info.get("thumburl") or info.get("url", ""),
         page=info.get("descriptionurl"),
         licence=facts.get("LicenseShortName"),
-        author=html.unescape(re.sub(r"<[^<>]*>", "", facts.get("Artist", ""))),
+        author=facts.get("Artist"),
         date=facts.get("DateTime"),
     )

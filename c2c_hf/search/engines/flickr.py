@@ -5,7 +5,7 @@ from typing import Any
 
 from c2c_hf.search.engines.base import WebEngine
 from c2c_hf.search.licences import allowed_licences, licence_code
-from c2c_hf.search.records import EngineBusy, EngineDown, EngineError, Hit, Page, Query
+from c2c_hf.search.records import EngineBusy, EngineDown, EngineError, Hit, Page, Query, title_of
 
 _PAGE = 250
 _PAGES = 16  # Past 4,000 results it repeats itself.
@@ -39,6 +39,7 @@ class Flickr(WebEngine):
     needs = "a key in FLICKR_API_KEY"
     variables = ("FLICKR_API_KEY",)
     safe_search = True
+    is_catalogue = True
     filters = frozenset({"date", "licence"})
 
     def page(self, query: Query, cursor: Any) -> Page:
@@ -54,7 +55,7 @@ class Flickr(WebEngine):
             "safe_search": 1,
             "media": "photos",
             "content_type": 1,
-            "extras": "license,owner_name,date_upload,url_s,url_m,url_z",
+            "extras": "license,owner_name,date_upload,tags,description,url_s,url_m,url_z",
             "page": number,
             "per_page": _PAGE,
             "license": ",".join(key for key, name in LICENCES.items() if licence_code(name) in allowed) or None,
@@ -63,7 +64,8 @@ class Flickr(WebEngine):
         }
         photos = self._call(params)["photos"]
         hits = [_hit(photo) for photo in photos["photo"]]
-        return Page(hits, number + 1 if hits and number < min(int(photos["pages"]), _PAGES) else None)
+        more = hits and number < min(int(photos["pages"]), _PAGES)
+        return Page(hits, number + 1 if more else None, titles=list(map(_title, photos["photo"])))
 
     def _call(self, params: dict[str, Any]) -> Any:
         reply = self.web.get("/services/rest/", params).ok()
@@ -75,8 +77,8 @@ class Flickr(WebEngine):
             return body
         code = int(body["code"])
         if code == _INVALID_KEY:
-            raise EngineDown("refused the key in FLICKR_API_KEY")
-        raise (EngineBusy if code in _UNAVAILABLE else EngineError)(f"answered with its error {code}")
+            raise EngineDown(reply.explained("it refused the key in FLICKR_API_KEY"))
+        raise (EngineBusy if code in _UNAVAILABLE else EngineError)(reply.explained(f"its error {code}"))
 
 
 def _hit(photo: dict[str, Any]) -> Hit:
@@ -89,6 +91,12 @@ def _hit(photo: dict[str, Any]) -> Hit:
         author=photo.get("ownername"),
         date=datetime.fromtimestamp(int(uploaded), UTC).date().isoformat() if uploaded else None,
     )
+
+
+def _title(photo: dict[str, Any]) -> str:
+    description = photo.get("description")
+    text = description.get("_content") if isinstance(description, dict) else description
+    return title_of(photo.get("title"), photo.get("tags"), text)
 
 
 def _seconds(day: date | None, moment: time) -> int | None:

@@ -1,11 +1,12 @@
 """A SearXNG server of the user's own."""
 
+from base64 import b64encode
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from c2c_hf.core.messages import C2CError
 from c2c_hf.search.engines.base import WebEngine
-from c2c_hf.search.records import EngineDown, EngineError, Hit, Page, Query
+from c2c_hf.search.records import EngineDown, EngineError, Hit, Page, Query, title_of
 from c2c_hf.search.web import Web
 
 # These are in the images category of a stock server, and outnumber the photographs.
@@ -21,6 +22,7 @@ class Searxng(WebEngine):
     needs = "searxng:URL or SEARXNG_URL, for a server with json in its search.formats"
     variables = ("SEARXNG_URL",)
     safe_search = True
+    metered = False
 
     def __init__(self, argument: str) -> None:
         url = _typed.get(argument, argument)
@@ -29,8 +31,8 @@ class Searxng(WebEngine):
         parts = urlsplit(url)
         self._login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
         self._params = {name: value for name, value in parse_qsl(parts.query) if name != "q"}
-        self.secrets = [unquote(parts.password or ""), *self._params.values()]
-        self.web = Web(argument, rate=None)
+        header = b64encode(":".join(self._login or ()).encode()).decode()
+        self.web = Web(argument, rate=None, secrets=[header, unquote(parts.password or ""), *self._params.values()])
 
     @classmethod
     def resolve(cls, argument: str) -> str:
@@ -47,11 +49,14 @@ class Searxng(WebEngine):
         params = {"q": query.text, "format": "json", "categories": "images", "pageno": number, "safesearch": 2}
         reply = self.web.get("/search", self._params | params, auth=self._login)
         if reply.status == 403:
-            raise EngineDown("answered 403: it is blocking these requests, or json is not in its search.formats")
+            raise EngineDown(reply.explained("it is blocking these requests, or json is not in its search.formats"))
         if reply.status == 401:
-            raise EngineDown("answered 401: it wants a login, which goes in SEARXNG_URL as https://USER:PASSWORD@HOST")
+            raise EngineDown(
+                reply.explained("it wants a login, which goes in SEARXNG_URL as https://USER:PASSWORD@HOST")
+            )
         body = reply.json()
         results, broken = body["results"], body.get("unresponsive_engines")
+        items = [item for item in results if isinstance(item, dict) and item.get("engine") not in _ICON_SETS]
         hits = [
             Hit(
                 item.get("img_src", ""),
@@ -60,13 +65,13 @@ class Searxng(WebEngine):
                 author=item.get("author"),
                 date=item.get("publishedDate"),
             )
-            for item in results
-            if isinstance(item, dict) and item.get("engine") not in _ICON_SETS
+            for item in items
         ]
         if broken and not hits and number == 1:
             causes = self.quote("; ".join(": ".join(map(str, pair)) for pair in broken))
             raise EngineError(f"got no answer from its own engines ({causes})")
-        return Page(hits, number + 1 if hits else None, doubtful=bool(broken))
+        titles = [title_of(item.get("title"), item.get("content")) for item in items]
+        return Page(hits, number + 1 if hits else None, doubtful=bool(broken), titles=titles)
 
 
 def _public(url: str) -> str:
