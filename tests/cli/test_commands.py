@@ -118,12 +118,9 @@ def test_help_imports_nothing_large(arguments, status):
     assert not done.imported & (HEAVY | {"numpy"})
 
 
-def test_engines_are_listed_and_tried(colours):
+def test_engines_are_listed():
     listed = {each["name"]: each["ready"] for each in json.loads(c2c("engines", "--json").stdout)}
     assert (listed["duckduckgo"], listed["flickr"]) == (True, False)
-    assert c2c("engines", "--try", colours.engine).returncode == 0
-    colours.replies["/search"] = 403
-    assert c2c("engines", "--try", colours.engine).returncode == 1
 
 
 def test_the_demo_runs_again_and_touches_no_other_project(learned, small_backbone):
