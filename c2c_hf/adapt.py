@@ -1,8 +1,8 @@
 """Test-time adaptation: the user's unlabelled pictures reweigh the web's and refine the head.
 
-Self-training that stays anchored. The old head's logits are kept whole, and a GDA of the user's pictures, labelled by
-the head and steadied by the web's, is added to them. A folder that is small, or shows few of the classes, would teach
-its own look as those classes' look, so it changes nothing.
+It is self-training, anchored to the old head. That head's logits are kept whole. Added to them is a GDA of the user's
+pictures, which the head labels and whose class means are pulled toward the web's. A folder that is small, or shows few
+of the classes, is refused: the head would learn the folder's style as the look of those classes.
 """
 
 from collections.abc import Sequence
@@ -17,15 +17,17 @@ from c2c_hf.core.vectors import softmax, squared_distances, squares, unit
 from c2c_hf.fit import Fit
 from c2c_hf.stats.gda import Gda, inverse_temperature
 from c2c_hf.stats.matrix import FeatureMatrix
-from c2c_hf.train.heads.gda import gda_weight, text_prior
+from c2c_hf.train.heads.gda import gda_factor, text_prior
 
+# When it refuses. These and the next four were chosen on web pictures held out by cluster and by style.
 _PER_CLASS, _AT_LEAST = 5, 20  # Unlabelled pictures needed.
-_COVERED = 0.4  # Of the classes.
-_COMMONEST = 0.7  # Of the pictures.
-_ROUNDS = 4
+_COVERED = 0.4  # The least share of the classes that the head must see in them.
+_COMMONEST = 0.7  # The largest share of the pictures that one class may have.
+
+_ROUNDS = 4  # Of labelling the pictures and estimating the means.
 _ANCHOR = 3  # A class's web pictures together count as this many of the user's.
-_NAMES_SPARE = 0.8  # The share of the refinement that a head with known names does without.
-_EVENING = 3.0  # How far, in logits, a shift as large as a class's own spread is expected to bias a class.
+_SPARED_BY_NAMES = 0.8  # The share of the refinement that is left out if all names are known.
+_CLASS_BIAS = 3.0  # In logits: how far a domain shift as large as a class's spread is expected to bias a class.
 
 
 def adapt_fit(result: Fit, examples: Examples, unlabelled: Sequence[Features]) -> Fit:
@@ -39,19 +41,20 @@ def adapt_fit(result: Fit, examples: Examples, unlabelled: Sequence[Features]) -
     matrix = FeatureMatrix(examples)
     x = matrix.join([joined(unlabelled)])
     weights = _reweighed(matrix, result.verdicts.weights[matrix.order], x)
-    # Names hold up on unusual pictures, so a head needs adapting as far as it does without them.
+    # Zero-shot logits hold up on unusual pictures, so the more names are known, the less a head needs adapting.
     named = text_prior(matrix, weights > 0)[1].mean() if result.tuning.head in ("gda", "zero-shot") else 0.0
     added = _refinement(Gda.fit(matrix, weights), x, logits[:, np.argsort(matrix.class_place)], float(named))
     ((weight, bias),) = head.layers
     weight, bias = weight + (added[0] * matrix.scale)[matrix.class_place], bias + added[1][matrix.class_place]
 
-    # Agreeing with its own labels is no reason for a head to be surer.
+    # Self-training would make the head surer without making it more right, so its mean top score is restored.
     after = Layers([(weight, bias)]).logits(unlabelled)
     calibration = inverse_temperature(after, float(softmax(logits).max(axis=1).mean()))
     changed = int((after.argmax(axis=1) != logits.argmax(axis=1)).sum())
     return replace(
         result,
         head=Layers([((calibration * weight).astype(np.float32), (calibration * bias).astype(np.float32))]),
+        summary=None,  # An update would lose the adaptation.
         verdicts=replace(result.verdicts, weights=matrix.restore(weights)),
         warnings=[*result.warnings, f"Adapted to {len(x)} unlabelled pictures; {changed} now get another label."],
     )
@@ -62,7 +65,7 @@ def _refusal(logits: np.ndarray) -> str:
     if count < (needed := max(_AT_LEAST, _PER_CLASS * classes)):
         return f"{classes} classes need at least {needed} unlabelled pictures, and there are {count}."
     shares = np.bincount(logits.argmax(axis=1)) / count
-    shown = 1 / float(shares @ shares)
+    shown = 1 / float(shares @ shares)  # The effective number of classes: the inverse Simpson index.
     if shown - 1 < _COVERED * (classes - 1) or shares.max() > _COMMONEST:
         return f"it sees mostly {shown:.0f} of its {classes} classes in these pictures. Add pictures of the others."
     return ""
@@ -84,21 +87,22 @@ def _reweighed(matrix: FeatureMatrix, weights: np.ndarray, target: np.ndarray) -
 
 def _refinement(web: Gda, x: np.ndarray, logits: np.ndarray, named: float) -> tuple[np.ndarray, np.ndarray]:
     """The weight and bias to add to a head that gives `logits` for `x`."""
-    z, credit = (x - web.centre) @ web.whitener, gda_weight(x.shape[1]) * (1 - _NAMES_SPARE * named)
+    z, factor = (x - web.centre) @ web.whitener, gda_factor(x.shape[1]) * (1 - _SPARED_BY_NAMES * named)
     shift = (x - web.centre - softmax(logits) @ web.offsets).mean(axis=0)
-    freedom = _EVENING * (1 - named) * min(float(shift @ shift), 1.0)
+    strength = _CLASS_BIAS * (1 - named) * min(float(shift @ shift), 1.0)
 
-    added, evening = np.zeros_like(logits), np.zeros(logits.shape[1])
+    added, offset = np.zeros_like(logits), np.zeros(logits.shape[1])
     for _ in range(_ROUNDS):
-        # Pictures unlike the web's crowd into a few classes. This spreads them, no further than the shift explains.
+        # Pictures unlike the web's crowd into a few classes. An offset on each logit spreads them. It solves
+        # offset = -strength * log(classes * mean probability), so it stays small where the domain shift is small.
         for _ in range(20):
-            crowding = np.log(softmax(logits + added + evening).mean(axis=0) * len(evening))
-            evening -= (freedom * crowding + evening) / (1 + freedom) / 2
-        p = softmax(logits + added + evening)
+            crowding = np.log(softmax(logits + added + offset).mean(axis=0) * len(offset))
+            offset -= (strength * crowding + offset) / (1 + strength) / 2
+        p = softmax(logits + added + offset)
         counts = p.sum(axis=0) + _ANCHOR
         means = (p.T @ z + _ANCHOR * (web.means + (z - p @ web.means).mean(axis=0))) / counts[:, None]
         # Each picture is left out of the means, or it would only confirm its own label.
-        added = -credit / 2 * (squared_distances(z, means) * (counts / (counts - p)) ** 2 - web.noise / (counts - p))
+        added = -factor / 2 * (squared_distances(z, means) * (counts / (counts - p)) ** 2 - web.noise / (counts - p))
 
-    weight = credit * means @ web.whitener.T
-    return weight, evening - credit / 2 * (squares(means) - web.noise / counts) - weight @ web.centre
+    weight = factor * means @ web.whitener.T
+    return weight, offset - factor / 2 * (squares(means) - web.noise / counts) - weight @ web.centre

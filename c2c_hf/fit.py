@@ -1,20 +1,25 @@
 """Fitting: clean, train, calibrate. `learn`, the recipes and the Accelerate scripts all call this one function."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from c2c_hf.clean import CLEANERS
+from c2c_hf.clean.auto import clean_auto, clean_matrix
 from c2c_hf.clean.cosine_rule import CosineRuleSettings
 from c2c_hf.core.examples import Examples, Features, FitSettings, Verdicts
 from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.predictors import Layers, Predictor
+from c2c_hf.metrics import Cell
+from c2c_hf.stats.matrix import FeatureMatrix
 from c2c_hf.stats.ood import OodDetector
+from c2c_hf.stats.summary import VERSION, NeedsFullFit, Statistics, Summary
 from c2c_hf.train.heads import HEADS
 from c2c_hf.train.heads.closed_form import KnnSettings
+from c2c_hf.train.heads.gda import fit_gda, gda_head, held_out_predictions, rows_for_update
 from c2c_hf.train.heads.trained import plan_linear
 from c2c_hf.train.history import Epoch
 from c2c_hf.train.selectors import SELECTORS
@@ -24,6 +29,8 @@ from c2c_hf.train.task import Looped, Network, Runtime, Trained, TrainingTask, W
 HEAD_NAMES = tuple(HEADS)
 CLEAN_NAMES = (*CLEANERS, *SELECTORS)
 _READ_NAMES = ("gda", "zero-shot")  # Heads that can do with no picture, given a backbone that reads text.
+# Of the rows in the last full fit. In benchmarks/update.py, updates that change this much lose up to 0.2 points.
+_MOST_DRIFT = 0.1
 
 
 @dataclass(kw_only=True)
@@ -44,6 +51,9 @@ class Fit:
     history: Sequence[Epoch] = ()
     chosen_epoch: int = 0  # Whose weights and selection these are.
     effective_epochs: float = 0
+    # Of kept pictures, each left out of a GDA. The doubtful ones are gone by then, so it flatters the accuracy.
+    confusion: Sequence[Cell] = ()
+    summary: Summary | None = None  # For `update`. Only the head gda with the cleaner auto or none has one.
 
     @property
     def optimiser_steps(self) -> int:
@@ -89,7 +99,10 @@ def fit(
     novelty: bool = True,
     progress: Progress = silent,
 ) -> Fit:
-    """`examples` holds everything stored so far. A trained head carries on from `previous`, the last timestep's fit."""
+    """`examples` holds everything stored so far. A trained head carries on from `previous`, the last timestep's fit.
+
+    `novelty=False` leaves out all that only a saved model needs: `novelty`, `confusion` and `summary`.
+    """
     check(tuning)
     if not len(examples.labels):
         raise C2CError("There are no pictures to learn from.")
@@ -98,7 +111,9 @@ def fit(
     head, selector = HEADS[tuning.head], SELECTORS.get(tuning.clean)
 
     progress("clean", 0, 1)
-    verdicts = _spare_trusted(CLEANERS["none" if selector else tuning.clean](examples, tuning), examples)
+    matrix = FeatureMatrix(examples)  # The default cleaner and head leave their statistics in it.
+    cleaner = CLEANERS["none" if selector else tuning.clean]
+    verdicts = _spare_trusted(clean_matrix(matrix) if cleaner is clean_auto else cleaner(examples, tuning), examples)
     by_name = tuning.head in _READ_NAMES and any(features.text for features in examples.features)
     if not (verdicts.weights.any() or by_name):
         raise C2CError(
@@ -121,20 +136,141 @@ def fit(
         verdicts = trained.verdicts or verdicts
 
     weights = _favour_labelled(verdicts, examples, tuning)
-    predictor = trained.head if isinstance(head, Looped) else head(examples, weights, tuning)
-    return Fit(
+    ordered = weights[matrix.order].astype(np.float32)
+    predictor: Predictor = trained.head
+    if not isinstance(head, Looped):
+        predictor = gda_head(matrix, ordered) if head is fit_gda else head(examples, weights, tuning)
+    result = Fit(
         examples.names,
         tuning,
         predictor,
         verdicts,
-        novelty=OodDetector.fit(examples, weights) if novelty and trained.tuned is None else None,
+        novelty=OodDetector.fit(matrix, ordered) if novelty and trained.tuned is None else None,
         warnings=[*verdicts.warnings, *trained.warnings],
         tuned=trained.tuned,
         picture_logits=trained.picture_logits,
         history=trained.history,
         chosen_epoch=trained.chosen_epoch,
         effective_epochs=trained.effective_epochs,
+        confusion=_confusion(matrix, ordered) if novelty else (),
     )
+    can_update = novelty and tuning.head == "gda" and tuning.clean in ("auto", "none") and weights.any()
+    return replace(result, summary=_summary(matrix, tuning, drift=0)) if can_update else result
+
+
+def rows_needed(earlier: Summary) -> int:
+    """How many kept rows of each unchanged class `update` must be given."""
+    return rows_for_update(earlier.statistics["sizes"])
+
+
+def update(
+    examples: Examples,
+    tuning: Tuning,
+    earlier: Summary,
+    *,
+    weights: np.ndarray,
+    changed: Collection[str],
+    renamed: Mapping[str, str] | None = None,
+) -> Fit:
+    """Clean and train the classes that changed, and keep what the earlier fit found about the others.
+
+    Args:
+        examples: Names every class that there is now. Holds all the rows of each changed class, and of each other
+            class `rows_needed(earlier)` kept rows (all, if it has fewer), picked by hash.
+        tuning: As for the earlier fit. The backbones must be the same too, which only the caller can check.
+        earlier: The `summary` of the last fit or update.
+        weights: Each row's weight in the last verdicts, or NaN for a row that is new to its class.
+        changed: The classes that are new, have another name or suffix, or in which a row came, went or became trusted.
+        renamed: The earlier name of each class that has a new one.
+
+    Returns:
+        A fit whose head, detector, warnings, confusion and summary cover all classes. Its verdicts are new for the
+        changed classes; the other rows have their given weight and a score of NaN.
+
+    Raises:
+        NeedsClasses: Call again with its `names` among the changed classes. It is a kind of `NeedsFullFit`.
+        NeedsFullFit: The settings differ, or too much has changed since the last full fit.
+    """
+    if earlier.settings != _settings(examples, tuning):
+        raise NeedsFullFit("the settings have changed")
+    matrix = FeatureMatrix(examples, _statistics(examples, earlier, set(changed), renamed or {}))
+    new = np.isnan(weights[matrix.order])
+    if (new & ~matrix.changed).any():
+        raise ValueError("a class with a new row must be among the changed ones")
+    drift = earlier.drift + _drift(matrix, earlier, new)
+    if drift > _MOST_DRIFT:
+        raise NeedsFullFit(f"{drift:.0%} of the pictures have changed")
+
+    verdicts = clean_matrix(matrix, new) if tuning.clean == "auto" else CLEANERS["none"](examples, tuning)
+    judged = matrix.restore(matrix.changed)
+    verdicts = replace(
+        verdicts,
+        weights=np.where(judged, verdicts.weights, weights).astype(np.float32),
+        scores=np.where(judged, verdicts.scores, np.nan),
+    )
+    ordered = _favour_labelled(verdicts, examples, tuning)[matrix.order].astype(np.float32)
+    if not ordered.any():
+        raise NeedsFullFit("no picture is left")
+    return Fit(
+        examples.names,
+        tuning,
+        gda_head(matrix, ordered),
+        verdicts,
+        OodDetector.fit(matrix, ordered),
+        verdicts.warnings,
+        confusion=_confusion(matrix, ordered),
+        summary=_summary(matrix, tuning, drift),
+    )
+
+
+def _statistics(examples: Examples, earlier: Summary, changed: set[str], renamed: Mapping[str, str]) -> Statistics:
+    classes = sorted(zip(examples.names, examples.suffixes, strict=True))
+    before = set(zip(earlier.names, earlier.suffixes, strict=True))
+    differing = {name for name, suffix in classes if (name, suffix) not in before} | set(renamed)
+    if missed := differing - changed:
+        raise ValueError(f"new and renamed classes must be among the changed ones: {sorted(missed)}")
+    # A name that a renamed class gave up, and that another now bears, belongs to a new class.
+    places = {name: place for place, name in enumerate(earlier.names)}
+    moved = {name: places.pop(old) for name, old in renamed.items()}
+    was = np.array([moved.get(name, places.get(name, -1)) for name, _ in classes])
+    return Statistics(np.array([name in changed for name, _ in classes]) | (was < 0), was, earlier.statistics)
+
+
+def _counts(matrix: FeatureMatrix, rows: np.ndarray) -> np.ndarray:
+    return np.bincount(matrix.labels[rows], minlength=matrix.classes)
+
+
+def _drift(matrix: FeatureMatrix, earlier: Summary, new: np.ndarray) -> float:
+    """The rows that came, went or became trusted, as a share of the rows in the last full fit."""
+    statistics, changed = matrix.statistics, matrix.statistics.changed
+    stayed = np.where(changed, _counts(matrix, ~new), statistics.before("sizes"))
+    decided = np.abs(_counts(matrix, matrix.trusted & ~new) - statistics.before("trusted"))[changed]
+    rows = new.sum() + abs(earlier.statistics["sizes"].sum() - stayed.sum()) + decided.sum()
+    return float(rows / earlier.statistics["rows of the full fit"])
+
+
+def _settings(examples: Examples, tuning: Tuning) -> str:
+    backbones = [(f.vectors.shape[1], f.text is not None, f.aligned is not None) for f in examples.features]
+    return repr((VERSION, tuning.head, tuning.clean, tuning.labelled_omega / tuning.omega, backbones))
+
+
+def _summary(matrix: FeatureMatrix, tuning: Tuning, drift: float) -> Summary:
+    statistics = matrix.statistics
+    statistics.per_class("sizes", lambda: _counts(matrix, matrix.all))
+    statistics.per_class("trusted", lambda: _counts(matrix, matrix.trusted))
+    statistics.shared("rows of the full fit", lambda: len(matrix))
+    settings = _settings(matrix.examples, tuning)
+    return Summary(matrix.names, matrix.suffixes, settings, drift, {**statistics.earlier, **statistics.recorded})
+
+
+def _confusion(matrix: FeatureMatrix, weights: np.ndarray) -> list[Cell]:
+    predicted = held_out_predictions(matrix, weights)
+    true, column = np.nonzero(predicted >= 0)
+    cells, counts = np.unique(true * matrix.classes + predicted[true, column], return_counts=True)
+    return [
+        Cell(matrix.names[cell // matrix.classes], matrix.names[cell % matrix.classes], count)
+        for cell, count in zip(cells.tolist(), counts.tolist(), strict=True)
+    ]
 
 
 def _spare_trusted(verdicts: Verdicts, examples: Examples) -> Verdicts:

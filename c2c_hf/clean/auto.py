@@ -1,74 +1,173 @@
 """The default cleaner: duplicates, then pictures of something else, then wrong labels. See docs/cleaning.md."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
 from c2c_hf.clean.duplicates import copies, repeats
 from c2c_hf.clean.label_noise import LabelNoiseModel
+from c2c_hf.clean.neighbours import groups
 from c2c_hf.clean.off_topic import off_topic
 from c2c_hf.clean.outliers import outliers
 from c2c_hf.clean.verdicts import Reason, shared_pictures, to_verdicts, troubled_classes
 from c2c_hf.core.examples import Examples, FitSettings, Verdicts
 from c2c_hf.stats.matrix import FeatureMatrix
+from c2c_hf.stats.summary import NeedsClasses
 from c2c_hf.stats.zero_shot import ZeroShotScorer
 
-_ROUNDS = 2
-_DOUBTFUL = 0.3
-_LEAST_WEIGHT = 0.1
-_CLEAR = 0.9
+_ROUNDS = 2  # Tuned. Each round of outlier and label checks starts from truer class means than the last.
+_DOUBTFUL = 0.3  # Tuned. A picture is dropped if the belief in its label is lower.
+_LEAST_WEIGHT = 0.1  # Tuned. Of a kept picture.
+_CLEAR_WINNER = 0.9  # Tuned. The share of the evidence with which one class keeps a picture that several have.
+_AFFECTED = 0.1  # An update also redoes a class if the verdicts on this share of its pictures are in doubt.
+_AFFECTED_SAMPLE = 100  # A resource bound: rows of each class from which that share is estimated.
 
 
 def clean_auto(examples: Examples, tuning: FitSettings) -> Verdicts:
-    matrix = FeatureMatrix(examples)
+    return clean_matrix(FeatureMatrix(examples))
+
+
+def clean_matrix(matrix: FeatureMatrix, new: np.ndarray | None = None) -> Verdicts:
+    """An update says which rows are `new`. Its verdicts hold only for the classes that changed."""
     scorer = ZeroShotScorer.of(matrix)
     reasons = np.zeros(len(matrix), np.int8)
 
     def drop(which: np.ndarray, reason: Reason) -> None:
-        reasons[which & (reasons == 0) & ~matrix.trusted] = reason
+        reasons[which & (reasons == 0) & ~matrix.trusted & matrix.changed] = reason
 
-    group = copies(matrix)
-    drop(repeats(matrix, group), Reason.DUPLICATE)
+    copied = _Copies.find(matrix) if new is None else _Copies.recall(matrix, new)
+    drop(repeats(matrix, copied.group[: len(matrix)]), Reason.DUPLICATE)
     distinct = reasons == 0
-    contested = distinct & _in_several_classes(matrix, group)
+    contested = distinct & copied.in_several_classes()
 
     known = np.zeros(matrix.classes, bool)
     if scorer:
         drop(off_topic(scorer, distinct), Reason.OFF_TOPIC)
-        known = scorer.known(reasons == 0)
-    vetted = known | np.array([bool(scorer and suffix) for suffix in matrix.suffixes])
+        known = scorer.known(reasons == 0, "on topic")
+    name_checked = known | np.array([bool(scorer and suffix) for suffix in matrix.suffixes])
 
-    # Each round starts from truer class means than the last.
     beliefs = np.ones(len(matrix), np.float32)
-    for _ in range(_ROUNDS):
-        drop(outliers(matrix, reasons == 0, beliefs, vetted), Reason.OUTLIER)
+    for number in range(_ROUNDS):
+        drop(outliers(matrix, reasons == 0, beliefs, name_checked, f"outliers {number}"), Reason.OUTLIER)
         on_topic = reasons == 0
-        fitted_on = on_topic & (~contested | matrix.trusted)  # A contested copy cannot vouch for itself.
-        model = LabelNoiseModel.fit(matrix, fitted_on * np.where(matrix.trusted, 1, beliefs), scorer, known)
-        beliefs, plainness = model.judge()
+        fitted_on = on_topic & (~contested | matrix.trusted)  # A contested copy must not be evidence for itself.
+        weights = fitted_on * np.where(matrix.trusted, 1, beliefs)
+        model = LabelNoiseModel.fit(matrix, weights, scorer, known, f"labels {number}")
+        beliefs, of_label = model.judge()
 
-    drop(contested & ~_clear_winners(model, group, contested), Reason.SHARED)
+    if new is not None and len(affected := _affected_classes(model, copied, new)):
+        raise NeedsClasses([matrix.names[label] for label in affected])
+    drop(contested & ~copied.settle(model, distinct), Reason.SHARED)
     drop((beliefs < _DOUBTFUL) & _has_believed_pictures(matrix, beliefs, fitted_on), Reason.OTHER_CLASS)
 
     scores = np.where(matrix.trusted, 1, np.where(on_topic | ~distinct, beliefs, 0))
-    warnings = [*shared_pictures(matrix, group, contested), *troubled_classes(matrix, reasons)]
-    # Look-alikes are mislabelled more often than any test can show, so a picture that could be either counts for less.
-    weights = np.where(matrix.trusted, 1, np.maximum(beliefs * np.sqrt(plainness), _LEAST_WEIGHT))
+    warnings = [*shared_pictures(matrix, copied.group, copied.labels), *troubled_classes(matrix, reasons)]
+    # weight = belief * sqrt(p[label]). Look-alike classes are mixed up more often than the label-noise model can
+    # detect, so a picture that could be of either counts for less.
+    weights = np.where(matrix.trusted, 1, np.maximum(beliefs * np.sqrt(of_label), _LEAST_WEIGHT))
     return to_verdicts(matrix, weights, reasons, scores, warnings)
 
 
-def _in_several_classes(matrix: FeatureMatrix, group: np.ndarray) -> np.ndarray:
-    claims = np.unique(group * matrix.classes + matrix.labels)
-    return np.bincount(claims // matrix.classes, minlength=len(matrix))[group] > 1
-
-
-def _clear_winners(model: LabelNoiseModel, group: np.ndarray, contested: np.ndarray) -> np.ndarray:
-    """Copies that hold nearly all the evidence for their picture. The user's word for a copy beats any."""
-    matrix, claims = model.matrix, np.zeros(len(group))
-    for block in matrix.blocks(np.flatnonzero(contested)):
-        claims[block] = model.probabilities(block)[np.arange(len(block)), matrix.labels[block]]
-    vouched = np.bincount(group, matrix.trusted)[group] > 0
-    return (claims > _CLEAR * np.bincount(group, claims)[group]) & ~vouched
-
-
 def _has_believed_pictures(matrix: FeatureMatrix, beliefs: np.ndarray, fitted_on: np.ndarray) -> np.ndarray:
-    """The label check never empties a class."""
+    """For each row, whether its class has any. The label check never empties a class."""
     return np.bincount(matrix.labels, fitted_on & ((beliefs >= _DOUBTFUL) | matrix.trusted))[matrix.labels] > 0
+
+
+def _affected_classes(model: LabelNoiseModel, copied: "_Copies", new: np.ndarray) -> np.ndarray:
+    """The unchanged classes whose verdicts an update would leave outdated."""
+    matrix, statistics, classes = model.matrix, model.matrix.statistics, model.matrix.classes
+    # Many of their pictures were taken for a class that has gone.
+    earlier = statistics.under(model.name)
+    affected = (statistics.renumbered(earlier.before("source")) < 0) & (earlier.before("share") >= _AFFECTED)
+
+    # Many are also in a class that has changed or gone.
+    affected |= copied.entangled >= _AFFECTED * statistics.before("sizes")
+
+    # Many are taken for a class that is mostly new, as the crabs among the lobsters are once "crab" is added.
+    arrived = 2 * np.bincount(matrix.labels, new, classes) > np.bincount(matrix.labels, minlength=classes)
+    if arrived.any():
+        some, taken = matrix.sample(~matrix.changed & ~matrix.trusted, 0, least=_AFFECTED_SAMPLE), np.zeros(classes)
+        for block in matrix.blocks(some):
+            taken += np.bincount(matrix.labels[block], arrived[model.probabilities(block).argmax(axis=1)], classes)
+        affected |= taken >= np.maximum(_AFFECTED * np.bincount(matrix.labels[some], minlength=classes), 2)
+    return np.flatnonzero(affected & ~statistics.changed)
+
+
+_KEY, _LABEL, _GROUP, _TRUSTED = range(4)  # The columns of the statistic "copies", which lists rows that have a copy.
+
+
+@dataclass(frozen=True)
+class _Copies:
+    """Which rows show the same picture.
+
+    The matrix's rows come first. In an update, they are followed by the rows of unchanged classes that had a copy in
+    the earlier fit and were not read this time. Without those, a picture that two classes share would seem unique.
+    """
+
+    matrix: FeatureMatrix
+    group: np.ndarray
+    unread: np.ndarray  # Their lines of "copies".
+    unread_claims: np.ndarray  # Their p[label].
+    entangled: np.ndarray  # For each class, how many of its rows have a copy in a changed or removed class.
+
+    @classmethod
+    def find(cls, matrix: FeatureMatrix) -> Self:
+        return cls(matrix, copies(matrix), np.zeros((0, 4), np.int64), np.zeros(0), np.zeros(matrix.classes))
+
+    @classmethod
+    def recall(cls, matrix: FeatureMatrix, new: np.ndarray) -> Self:
+        """The earlier fit's groups. If web pictures have arrived, the changed classes are searched for more."""
+        statistics, count = matrix.statistics, len(matrix)
+        table = statistics.earlier["copies"].copy()
+        labels = table[:, _LABEL] = statistics.renumbered(table[:, _LABEL])
+        pairs = [_equal_pairs(np.concatenate([matrix.keys, table[:, _KEY]])), count + _equal_pairs(table[:, _GROUP])]
+        if (new & ~matrix.trusted).any():
+            rows = np.flatnonzero(matrix.changed)
+            searched = FeatureMatrix(matrix.examples.take(matrix.order[rows]))
+            rows = rows[searched.order]
+            pairs.append(np.column_stack([rows, rows[copies(searched)]]))
+        group = groups(count + len(table), np.vstack(pairs))
+
+        read = np.isin(table[:, _KEY] ^ labels, matrix.keys ^ matrix.labels)
+        unread = (labels >= 0) & ~statistics.changed[labels] & ~read
+        touched = np.concatenate([group[:count][matrix.changed], group[count:][labels < 0]])
+        group = np.concatenate([group[:count], group[count:][unread]])
+        entangled = np.bincount(
+            np.concatenate([matrix.labels, labels[unread]]), np.isin(group, touched), matrix.classes
+        )
+        return cls(matrix, group, table[unread], statistics.earlier["claims"][unread], entangled)
+
+    @property
+    def labels(self) -> np.ndarray:
+        return np.concatenate([self.matrix.labels, self.unread[:, _LABEL]])
+
+    def in_several_classes(self) -> np.ndarray:
+        """For each row of the matrix."""
+        classes = self.matrix.classes
+        holders = np.bincount(np.unique(self.group * classes + self.labels) // classes)
+        return holders[self.group[: len(self.matrix)]] > 1
+
+    def settle(self, model: LabelNoiseModel, distinct: np.ndarray) -> np.ndarray:
+        """The rows that win their picture: p[label] is nearly all of its sum over the copies, and none is trusted.
+
+        Also records the copies for the next update.
+        """
+        matrix, group = self.matrix, self.group
+        has_copy = np.bincount(group)[group] > 1
+        claims = np.concatenate([np.zeros(len(matrix)), self.unread_claims])
+        for block in matrix.blocks(np.flatnonzero(distinct & has_copy[: len(matrix)])):
+            claims[block] = model.probabilities(block)[np.arange(len(block)), matrix.labels[block]]
+        keys = np.concatenate([matrix.keys, self.unread[:, _KEY]])
+        trusted = np.concatenate([matrix.trusted, self.unread[:, _TRUSTED]])
+        table = np.column_stack([column[has_copy] for column in (keys, self.labels, group, trusted)])
+        matrix.statistics.recorded.update(copies=table, claims=claims[has_copy])
+
+        wins = (claims > _CLEAR_WINNER * np.bincount(group, claims)[group]) & (np.bincount(group, trusted)[group] == 0)
+        return wins[: len(matrix)]
+
+
+def _equal_pairs(values: np.ndarray) -> np.ndarray:
+    """Each index, paired with the first index that has the same value."""
+    _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
+    return np.column_stack([np.arange(len(values)), first[inverse]])

@@ -1,59 +1,69 @@
-"""Pictures that are unlike every class, found without text.
+"""Outliers: pictures that are unlike every class, found without text.
 
-Where the classes are siblings, such as breeds, a true picture is near the other classes too, and a stray is not. Where
-they are unrelated, every picture is far from the others, nothing stands out, and nothing is dropped.
+The measure is a picture's cosine distance to the means of the *other* classes. Where the classes are siblings, such as
+breeds, a true picture is near those too, and an outlier is not. Where the classes are unrelated, every picture is far
+from the others, so nothing stands out and nothing is dropped.
 """
 
 import numpy as np
 
-from c2c_hf.core.vectors import unit
+from c2c_hf.core.vectors import MAD_TO_SIGMA, unit
 from c2c_hf.stats.gda import class_means
 from c2c_hf.stats.matrix import FeatureMatrix
 
-_DEVIATIONS = 2.0
-_LEAST_RATIO = 1.4  # To the median, for data so even that a deviation is next to nothing.
-_FEW, _MANY = 3, 6
+# A distance is far beyond max(median + _DEVIATIONS * sigma, _LEAST_RATIO * median).
+_DEVIATIONS = 2.0  # Tuned.
+_LEAST_RATIO = 1.4  # Tuned. It matters where distances are so even that sigma is next to nothing.
+_FEWEST_PICTURES = 3  # The smallest number in which a majority can outvote one odd picture.
+_MANY_CLASSES = 6  # Tuned. From here on the second nearest class is used, as two classes may hold the same junk.
+# To drop most of a class, its few near pictures must be closer to each other than to another class, and its many far
+# pictures far from those few. These are the shares of each for which that must hold.
+_ALIKE = (0.5, 0.75)  # Tuned. The second is for a class that passed the name check.
+_UNLIKE = 0.8  # Tuned.
 
 
-def outliers(matrix: FeatureMatrix, usable: np.ndarray, beliefs: np.ndarray, vetted: np.ndarray) -> np.ndarray:
-    """A class in `vetted` has been through the name check, so its few odd pictures are odd views of the right thing."""
-    stray = np.zeros(len(matrix), bool)
-    means, counts = class_means(matrix, usable * beliefs)
-    if (counts >= _FEW).sum() < 2:
-        return stray
-    to_nearest, to_family = _distances(matrix, unit(means), counts > 0)
+def outliers(
+    matrix: FeatureMatrix, usable: np.ndarray, beliefs: np.ndarray, name_checked: np.ndarray, name: str
+) -> np.ndarray:
+    """A class that is `name_checked` keeps a minority of far pictures: they are unusual views of the right thing."""
+    outlier, usable = np.zeros(len(matrix), bool), usable & matrix.changed
+    means, counts = class_means(matrix, usable * beliefs, name)
+    if (counts >= _FEWEST_PICTURES).sum() < 2 or not usable.any():
+        return outlier
+    to_nearest, to_others = _distances(matrix, unit(means), counts > 0)
 
-    # The deviation is read from the lower half, which strays do not reach.
-    low, median, high = np.quantile(to_family[usable], [0.25, 0.5, 0.75])
-    far = max(median + _DEVIATIONS * 1.48 * (median - low), _LEAST_RATIO * median)
+    statistics = matrix.statistics.under(name)
+    low, median, high = statistics.shared("quartiles", lambda: np.quantile(to_others[usable], [0.25, 0.5, 0.75]))
+    # Sigma is estimated from the lower half, which outliers do not reach.
+    far = max(median + _DEVIATIONS * MAD_TO_SIGMA * (median - low), _LEAST_RATIO * median)
 
-    for label in range(matrix.classes):
+    for label in matrix.changed_classes:
         members = matrix.of_class(label)
         members = members[usable[members]]
-        core, rest = members[to_family[members] <= far], members[to_family[members] > far]
-        swamped = len(core) < len(rest)
-        if len(core) < _FEW or not len(rest) or (vetted[label] and not swamped):
+        near, rest = members[to_others[members] <= far], members[to_others[members] > far]
+        swamped = len(near) < len(rest)
+        if len(near) < _FEWEST_PICTURES or not len(rest) or (name_checked[label] and not swamped):
             continue
-        core = core[:1024]
-        x = unit(matrix.read(core))
+        near = near[:1024]
+        x = unit(matrix.read(near))
         centre = unit(x.sum(axis=0))
         unlike = np.concatenate([1 - unit(matrix.read(block)) @ centre > far for block in matrix.blocks(rest)])
         if swamped:
-            # Either a sibling buried under something else, or no sibling at all, like a dog among cats. A sibling's
-            # few pictures are ordinary members of the family, and more like each other than like another class.
-            ordinary = np.median(to_family[core]) < (high + far) / 2
-            alike = (_to_each_other(x) < to_nearest[core]).mean() > (0.75 if vetted[label] else 0.5)
-            if not (ordinary and alike and unlike.mean() > 0.8):
+            # Either a sibling whose search mostly returned something else, or no sibling at all, like a dog among
+            # cats. Only in the first case are the near pictures at an ordinary distance, and like each other.
+            ordinary = np.median(to_others[near]) < (high + far) / 2
+            alike = (_to_each_other(x) < to_nearest[near]).mean() > _ALIKE[int(name_checked[label])]
+            if not (ordinary and alike and unlike.mean() > _UNLIKE):
                 continue
-        stray[rest[unlike]] = True
-    return stray
+        outlier[rest[unlike]] = True
+    return outlier
 
 
 def _distances(matrix: FeatureMatrix, centres: np.ndarray, present: np.ndarray) -> np.ndarray:
-    """To the nearest other class, and to the family: among many the second nearest, as two may be swamped alike."""
-    places = [0, int(present.sum() >= _MANY)]
-    result = np.empty((2, len(matrix)), np.float32)
-    for block in matrix.blocks(matrix.all):
+    """Each row's distance to the nearest other class; and the same, or to the second nearest among many classes."""
+    places = [0, int(present.sum() >= _MANY_CLASSES)]
+    result = np.zeros((2, len(matrix)), np.float32)
+    for block in matrix.blocks(np.flatnonzero(matrix.changed)):
         distances = 1 - unit(matrix.read(block)) @ centres.T
         distances[:, ~present] = distances[np.arange(len(block)), matrix.labels[block]] = np.inf
         result[:, block] = np.partition(distances, 1, axis=1)[:, places].T
@@ -61,5 +71,5 @@ def _distances(matrix: FeatureMatrix, centres: np.ndarray, present: np.ndarray) 
 
 
 def _to_each_other(x: np.ndarray) -> np.ndarray:
-    """A mean with the picture in it is too near and one without it too far; the true one lies halfway."""
+    """Each row's distance to the mean, in which it counts half. Counted whole it is too near, and left out too far."""
     return 1 - (x * unit(x.sum(axis=0) - x / 2)).sum(axis=1)

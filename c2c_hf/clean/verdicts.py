@@ -1,6 +1,5 @@
 """Why a row is dropped, and warnings about classes whose search went wrong."""
 
-import itertools
 from collections import Counter
 from collections.abc import Sequence
 from enum import IntEnum
@@ -22,6 +21,8 @@ class Reason(IntEnum):
 
 
 _PHRASES = ("", "duplicate", "found for another class", "off topic", "outlier", "looks like another class")
+_SHARED = 0.25  # Two classes get a warning if they share this much of the smaller one.
+_MOST_WARNINGS = 20  # Of one kind.
 
 
 def to_verdicts(
@@ -36,17 +37,13 @@ def to_verdicts(
     )
 
 
-_SHARED = 0.25  # Of the smaller class.
-_MOST_WARNINGS = 20
-
-
-def shared_pictures(matrix: FeatureMatrix, group: np.ndarray, contested: np.ndarray) -> list[str]:
-    claims: dict[int, set[int]] = {}
-    for row in np.flatnonzero(contested):
-        claims.setdefault(group[row], set()).add(int(matrix.labels[row]))
-    # A placeholder that every class got would make all pairs; a chain says as much.
-    pairs = Counter(pair for labels in claims.values() for pair in itertools.pairwise(sorted(labels)))
-    sizes = np.bincount(np.unique(group * matrix.classes + matrix.labels) % matrix.classes, minlength=matrix.classes)
+def shared_pictures(matrix: FeatureMatrix, group: np.ndarray, labels: np.ndarray) -> list[str]:
+    """Warnings about pairs of classes that got the same pictures. Rows with the same `group` show one picture."""
+    group, labels = np.divmod(np.unique(group * matrix.classes + labels), matrix.classes)
+    sizes = matrix.statistics.per_class("distinct pictures", lambda: np.bincount(labels, minlength=matrix.classes))
+    # Each class is paired only with the next that has the picture, or one placeholder could pair all with all.
+    shared = np.diff(group) == 0
+    pairs = Counter(zip(labels[:-1][shared].tolist(), labels[1:][shared].tolist(), strict=True))
     return _capped(
         [
             f'"{matrix.names[first]}" and "{matrix.names[second]}" got {count} of the same pictures. Each counts for '
@@ -58,9 +55,11 @@ def shared_pictures(matrix: FeatureMatrix, group: np.ndarray, contested: np.ndar
 
 
 def troubled_classes(matrix: FeatureMatrix, reasons: np.ndarray) -> list[str]:
-    warnings = []
-    for label, name in enumerate(matrix.names):
-        counts = np.bincount(reasons[matrix.of_class(label)], minlength=len(Reason) + 1)
+    """Warnings about classes that lost most of their pictures."""
+    warnings, kinds = [], len(Reason) + 1
+    cells = np.bincount(matrix.labels * kinds + reasons, minlength=matrix.classes * kinds).reshape(-1, kinds)
+    for label, counts in enumerate(matrix.statistics.per_class("reasons", lambda: cells)):
+        name = matrix.names[label]
         kept, other = counts[0], counts[Reason.OFF_TOPIC] + counts[Reason.OUTLIER]
         total = counts.sum() - counts[Reason.DUPLICATE]
         if max(other, counts[Reason.OTHER_CLASS]) > total / 2:

@@ -1,7 +1,7 @@
 """What fitting takes in and gives out. No paths, no project, no torch."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class FitSettings(Options):
 class TextEncoder:
     """A backbone's text side: `scale * unit(picture) @ encode(prompts).T + bias` are its zero-shot logits."""
 
-    encode: Callable[[Sequence[str]], np.ndarray]  # Unit rows; cached, but a new prompt costs a third of a picture.
+    encode: Callable[[Sequence[str]], np.ndarray]  # Gives unit rows, and caches them.
     scale: float
     bias: float
 
@@ -65,6 +65,18 @@ class Examples:
     labelled: np.ndarray  # From `--labelled` or a curated split; a subset of `trusted`.
     pictures: Sequence[Picture] | None = None
     cleaning_features: Features | None = None  # From a backbone that only the cleaner uses.
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        """These rows, with all the classes."""
+        return replace(
+            self,
+            labels=self.labels[rows],
+            features=[features.take(rows) for features in self.features],
+            trusted=self.trusted[rows],
+            labelled=self.labelled[rows],
+            pictures=None if self.pictures is None else [self.pictures[row] for row in rows.tolist()],
+            cleaning_features=self.cleaning_features and self.cleaning_features.take(rows),
+        )
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import numpy as np
 from c2c_hf.core.examples import Features
 from c2c_hf.core.vectors import softmax, unit
 
-_RANKING_DEPTH = 64
-_INVERSE_TEMPERATURE = 20  # From cosines to logits.
+_RANKING_DEPTH = 64  # A resource bound: neighbours that are fetched to rank the classes.
+_INVERSE_TEMPERATURE = 20  # From cosines to logits. It moves the scores, and not the ranking.
 
 
 def joined(features: Sequence[Features], *, aligned: bool = False) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+MAD_TO_SIGMA = 1.48  # For a normal distribution, sigma is 1.48 median absolute deviations: 1 / 0.6745.
+
 
 def unit(x: np.ndarray) -> np.ndarray:
     x = np.asarray(x, np.float32)

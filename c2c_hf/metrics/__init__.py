@@ -6,9 +6,18 @@ pictures of step i <= t.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+
+class Cell(NamedTuple):
+    """One cell of a confusion matrix. In JSON it is a list of three."""
+
+    true: str
+    predicted: str
+    pictures: int
 
 
 def hits(scores: ArrayLike, labels: ArrayLike, k: int = 1) -> np.ndarray:

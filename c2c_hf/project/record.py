@@ -48,7 +48,7 @@ def report(folder: Folder, state: State, warnings: Sequence[str] = (), failures:
     return Report(
         classes=count_rows([category.name for category in state.classes], join(state)),
         warnings=list(dict.fromkeys([*warnings, *state.fit.get("warnings", []), *failures])),
-        confused=most_confused(state.fit.get("confusion", [])),
+        confused=[dict(pair) for pair in most_confused(state.fit.get("confusion", []))],
         model=str(folder.model),
         contact_sheet=str(folder.sheet),
         failures=list(failures),

@@ -20,7 +20,6 @@ from c2c_hf.project.folder import Folder
 from c2c_hf.project.record import CARD, card
 from c2c_hf.project.rows import join
 from c2c_hf.project.state import Category, Row, State
-from c2c_hf.report.confusion import held_out_confusion
 from c2c_hf.report.sheet import contact_sheet
 from c2c_hf.report.summary import sheet_sections
 
@@ -125,7 +124,7 @@ def _note(state: State, rows: Sequence[Row], examples: Examples, result: Fit) ->
         for each in state.classes
         if each.name not in filled
     ]
-    confusion = held_out_confusion(examples, verdicts.weights, result.tuning)
+    confusion = json.loads(json.dumps(result.confusion))
     state.fit = {"warnings": [*result.warnings, *empty], "confusion": confusion}
     state.evaluation = None  # It was of another model.
     if state.steps and confusion:

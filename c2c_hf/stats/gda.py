@@ -1,112 +1,138 @@
-"""Gaussian discriminant analysis (GDA): a mean for each class, one shared covariance, equal priors."""
+"""Gaussian discriminant analysis (GDA): a mean for each class, one shared covariance, and equal priors."""
 
 from dataclasses import dataclass
+from functools import cache
+from typing import Self
 
 import numpy as np
 
 from c2c_hf.core.vectors import softmax, squared_distances, squares
 from c2c_hf.stats.matrix import FeatureMatrix
 
-_SHRINKAGE = (0.6, 0.8)  # Of the covariance toward a scaled identity: least with many pictures, most with few.
-_IGNORED = 100  # How much a direction to ignore is inflated in the covariance.
+# Tuned. The covariance is (1 - s) * S + s * mean(diag S) * I, with s = width / (width + pictures) within these.
+_SHRINKAGE = (0.6, 0.8)
+_IGNORED = 100  # Tuned. A direction d to ignore adds this many times outer(d, d) to the covariance.
 
 
-def class_means(matrix: FeatureMatrix, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's weighted mean (zeros if it has no weight) and total weight."""
-    sums = np.zeros((matrix.classes, len(matrix.scale)), np.float32)
-    for block in matrix.blocks(np.flatnonzero(weights)):
-        present = np.unique(matrix.labels[block])
-        sums[present] += ((matrix.labels[block] == present[:, None]) * weights[block].astype(np.float32)) @ matrix.read(
-            block
-        )
-    counts = np.bincount(matrix.labels, weights, matrix.classes).astype(np.float32)
-    return sums / np.maximum(counts, 1e-9)[:, None], counts
+def class_means(matrix: FeatureMatrix, weights: np.ndarray, name: str | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's weighted mean (zeros if it has no weight) and total weight. With a `name`, updates can use them."""
+    statistics = matrix.statistics.under(name)
+    counts = statistics.per_class(
+        "counts", lambda: np.bincount(matrix.labels, weights, matrix.classes).astype(np.float32)
+    )
 
+    def means() -> np.ndarray:
+        sums = np.zeros((matrix.classes, len(matrix.scale)), np.float32)
+        for block in matrix.blocks(np.flatnonzero(weights * statistics.changed[matrix.labels])):
+            present = np.unique(matrix.labels[block])
+            membership = (matrix.labels[block] == present[:, None]) * weights[block].astype(np.float32)
+            sums[present] += membership @ matrix.read(block)
+        return sums / np.maximum(counts, 1e-9)[:, None]
 
-def _inverse_root(covariance: np.ndarray) -> np.ndarray:
-    """The inverse of the Cholesky factor. numpy has no triangular solver, and by halves is several times faster."""
-    if len(covariance) <= 64:
-        return np.linalg.inv(np.linalg.cholesky(covariance))
-    half = len(covariance) // 2
-    top = _inverse_root(covariance[:half, :half])
-    side = covariance[half:, :half] @ top.T
-    bottom = _inverse_root(covariance[half:, half:] - side @ side.T)
-    return np.block([[top, np.zeros(side.T.shape)], [-bottom @ side @ top, bottom]])
+    return statistics.per_class("means", means), counts
 
 
 @dataclass(frozen=True)
 class Gda:
-    centre: np.ndarray
+    centre: np.ndarray  # The mean of the class means.
     whitener: np.ndarray  # `(x - centre) @ whitener` has the identity as its covariance within a class.
     offsets: np.ndarray  # Of the class means from `centre`.
     means: np.ndarray  # The offsets, whitened.
     counts: np.ndarray
     noise: float  # The mean squared distance of a whitened row from its class's mean.
-    prior_strength: float  # A mean of this many pictures is half noise.
-    degrees_of_freedom: float  # What the scatter was divided by.
-    shrinkage: float
+    prior_strength: float  # In pictures: `noise` over the mean squared length of the true class means.
+    degrees_of_freedom: float  # What the scatter matrix was divided by: pictures minus classes.
+    shrinkage: float  # Of the covariance.
 
     @classmethod
-    def fit(cls, matrix: FeatureMatrix, weights: np.ndarray, ignored: np.ndarray | None = None) -> "Gda":
-        """`ignored` holds directions, a row each, in which pictures move without changing class."""
-        means, counts = class_means(matrix, weights)
-        width, present = means.shape[1], counts > 0
-        scatter = np.zeros((width, width), np.float32)
-        for block in matrix.blocks(np.flatnonzero(weights)):
-            rest = (matrix.read(block) - means[matrix.labels[block]]) * np.sqrt(weights[block, None], dtype=np.float32)
-            scatter += rest.T @ rest
-        degrees_of_freedom = max(float(counts.sum() - present.sum()), 1.0)
-        within, shrinkage = (
-            scatter / degrees_of_freedom,
-            float(np.clip(width / (width + degrees_of_freedom), *_SHRINKAGE)),
-        )
+    def fit(
+        cls, matrix: FeatureMatrix, weights: np.ndarray, ignored: np.ndarray | None = None, name: str | None = None
+    ) -> Self:
+        """`ignored` holds directions, a row each, in which pictures move without changing class.
 
-        # `FeatureMatrix` scales the spread to about 1; the floor is for classes of one picture, which show none.
-        covariance = (1 - shrinkage) * within.astype(np.float64)
-        covariance[np.diag_indices(width)] += shrinkage * max(np.trace(within), 0.1) / width
-        if ignored is not None:
-            covariance += _IGNORED * (ignored.T @ ignored)
-        whitener = _inverse_root(covariance).T.astype(np.float32)
+        With a `name`, an update keeps the covariance and the means of unchanged classes.
+        """
+        means, counts = class_means(matrix, weights, name)
+        covariance = cache(lambda: _covariance(matrix, weights, means, counts, ignored))
+        statistics, present = matrix.statistics.under(name), counts > 0
+        whitener = statistics.shared("whitener", lambda: covariance()[0])
+        noise, degrees, shrinkage = statistics.shared("covariance figures", lambda: covariance()[1]).tolist()
 
-        centre = means.sum(axis=0) / max(int(present.sum()), 1)
+        classes = max(int(present.sum()), 1)
+        centre = means.sum(axis=0) / classes
         offsets = (means - centre) * present[:, None]
         means = offsets @ whitener
-        noise = float(((within @ whitener) * whitener).sum())
-        seen = squares(means[present]).sum()
-        signal = max(seen - (noise / counts[present]).sum(), seen / 10, 1e-6) / max(int(present.sum()), 1)
-        return cls(
-            centre, whitener, offsets, means, counts, noise, float(noise / signal), degrees_of_freedom, shrinkage
-        )
+        # A mean of n pictures has E|measured|^2 = |true|^2 + noise / n. At least a tenth is taken to be true.
+        measured = squares(means[present]).sum()
+        signal = max(measured - (noise / counts[present]).sum(), measured / 10, 1e-6) / classes
+        return cls(centre, whitener, offsets, means, counts, noise, float(noise / signal), degrees, shrinkage)
 
     def mean_shrinkage(self, counts: np.ndarray) -> np.ndarray:
-        """James-Stein shrinkage. A mean of few pictures lies too far out, and its class would never be chosen."""
+        """n / (n + prior_strength): the James-Stein factor on a mean of n pictures.
+
+        Without it a mean of few pictures lies too far out, and its class is never chosen.
+        """
         return counts / (counts + self.prior_strength + 1e-9)
 
     def affine(self) -> tuple[np.ndarray, np.ndarray]:
-        """Log-likelihoods up to a constant, as a weight and a bias on `x - centre`."""
+        """The log-likelihood z . m - |m|^2 / 2 of a whitened row z, as a weight and a bias on `x - centre`."""
         means = self.means * self.mean_shrinkage(self.counts)[:, None]
         return means @ self.whitener.T, -squares(means) / 2
 
     def leave_one_out(self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Each row's log-likelihoods, had it been left out of its class's mean and of the scatter."""
+        """Each row's log-likelihoods, had it been left out of its class's mean and of the covariance."""
         z, at = (x - self.centre) @ self.whitener, np.arange(len(x))
         means = self.means * self.mean_shrinkage(self.counts)[:, None]
-        rest = z - self.means[labels]
+        residual = z - self.means[labels]
         others = np.maximum(self.counts[labels] - weights, 1e-3)
-        own = z - (self.means[labels] - rest * (weights / others)[:, None]) * self.mean_shrinkage(others)[:, None]
+        own = z - (self.means[labels] - residual * (weights / others)[:, None]) * self.mean_shrinkage(others)[:, None]
 
-        distances, along = squared_distances(z, means), (rest * z).sum(axis=1, keepdims=True) - rest @ means.T
-        distances[at, labels], along[at, labels] = squares(own), (rest * own).sum(axis=1)
-        # Sherman-Morrison: without the row, the whitened covariance is I - share * outer(rest, rest).
-        share = (1 - self.shrinkage) * weights * self.counts[labels] / others / self.degrees_of_freedom
-        return -(distances + (share / np.maximum(1 - share * squares(rest), 1e-3))[:, None] * along**2) / 2
+        distances = squared_distances(z, means)
+        along = (residual * z).sum(axis=1, keepdims=True) - residual @ means.T
+        distances[at, labels], along[at, labels] = squares(own), (residual * own).sum(axis=1)
+        # Without the row, the whitened covariance is I - a * outer(r, r) for its residual r. By Sherman-Morrison, the
+        # squared distance of a difference d becomes |d|^2 + a * (r . d)^2 / (1 - a * |r|^2).
+        a = (1 - self.shrinkage) * weights * self.counts[labels] / others / self.degrees_of_freedom
+        return -(distances + (a / np.maximum(1 - a * squares(residual), 1e-3))[:, None] * along**2) / 2
 
 
-def inverse_temperature(logits: np.ndarray, confidence: float, weights: np.ndarray | None = None) -> float:
-    """The factor on `logits` at which the top score is `confidence` on average."""
+def _covariance(
+    matrix: FeatureMatrix, weights: np.ndarray, means: np.ndarray, counts: np.ndarray, ignored: np.ndarray | None
+) -> tuple[np.ndarray, list[float]]:
+    """The whitener of the shrunk covariance; and the noise, degrees of freedom and shrinkage of `Gda`."""
+    width = means.shape[1]
+    scatter = np.zeros((width, width), np.float32)
+    for block in matrix.blocks(np.flatnonzero(weights)):
+        residual = (matrix.read(block) - means[matrix.labels[block]]) * np.sqrt(weights[block, None], dtype=np.float32)
+        scatter += residual.T @ residual
+    degrees = max(float(counts.sum() - (counts > 0).sum()), 1.0)
+    within, shrinkage = scatter / degrees, float(np.clip(width / (width + degrees), *_SHRINKAGE))
+
+    covariance = (1 - shrinkage) * within.astype(np.float64)
+    # The trace is about 1, as `FeatureMatrix` scales it. The floor is for classes of one picture, which give 0.
+    covariance[np.diag_indices(width)] += shrinkage * max(np.trace(within), 0.1) / width
+    if ignored is not None:
+        covariance += _IGNORED * (ignored.T @ ignored)
+    whitener = _inverse_cholesky(covariance).T.astype(np.float32)
+    return whitener, [float(((within @ whitener) * whitener).sum()), degrees, shrinkage]
+
+
+def _inverse_cholesky(covariance: np.ndarray) -> np.ndarray:
+    """The inverse of the Cholesky factor, by 2 x 2 blocks. numpy has no triangular solver, and `inv` is much slower."""
+    if len(covariance) <= 64:
+        return np.linalg.inv(np.linalg.cholesky(covariance))
+    half = len(covariance) // 2
+    top = _inverse_cholesky(covariance[:half, :half])
+    side = covariance[half:, :half] @ top.T
+    bottom = _inverse_cholesky(covariance[half:, half:] - side @ side.T)
+    return np.block([[top, np.zeros(side.T.shape)], [-bottom @ side @ top, bottom]])
+
+
+def inverse_temperature(logits: np.ndarray, confidence: float) -> float:
+    """The factor on `logits` at which the mean top probability is `confidence`. By bisection, from 1/16 to 16."""
     low, high = 1 / 16, 16.0
     for _ in range(12):
         middle = (low * high) ** 0.5
-        too_sure = np.average(softmax(middle * logits).max(axis=1), weights=weights) > confidence
+        too_sure = softmax(middle * logits).max(axis=1).mean() > confidence
         low, high = (low, middle) if too_sure else (middle, high)
     return (low * high) ** 0.5

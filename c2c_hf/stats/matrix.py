@@ -1,7 +1,7 @@
-"""Examples in an order of their own, read a block at a time.
+"""The feature matrix: examples in a canonical order, read a block at a time.
 
-What is computed from it depends neither on the order in which classes and pictures arrived, nor on holding
-the features in memory.
+What is computed from it depends neither on the order in which classes and pictures arrived, nor on the features
+fitting in memory.
 """
 
 import zlib
@@ -10,14 +10,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from c2c_hf.core.examples import Examples, Features
+from c2c_hf.stats.summary import Statistics
 
-_BLOCK_CELLS = 1 << 22
+_BLOCK_CELLS = 1 << 22  # A resource bound: 16 MB of float32.
+_SCALE_SAMPLE = 2048  # A resource bound: rows from which a backbone's spread is estimated.
 
 
 class FeatureMatrix:
-    """Classes sorted by name, and each class's rows by a hash of their content. Indices here are in that order."""
+    """Classes sorted by name, and each class's rows by a hash of their content. All indices are in that order."""
 
-    def __init__(self, examples: Examples) -> None:
+    def __init__(self, examples: Examples, statistics: Statistics | None = None) -> None:
+        """An update gives `statistics`. Then the classes that have not changed hold only a sample of their rows."""
         by_name = np.array(sorted(range(len(examples.names)), key=lambda label: examples.names[label]))
         self.examples = examples
         self.classes = len(by_name)
@@ -31,10 +34,10 @@ class FeatureMatrix:
         self.all = np.arange(len(keys))
         self._starts = np.searchsorted(self.labels, np.arange(self.classes + 1))
 
-        # Backbones differ in scale; this gives each the same spread within a class, and so an equal say.
-        some = self.sample(np.ones(len(keys), bool), 2048)
-        parts = [np.asarray(features.vectors[self.order[some]], np.float32) for features in examples.features]
-        self.scale = np.concatenate([np.full(x.shape[1], 1 / _spread(x, self.labels[some]), np.float32) for x in parts])
+        self.statistics = statistics or Statistics.of_full_fit(self.classes)
+        self.changed = self.statistics.changed[self.labels]  # The rows to judge: in a full fit, all.
+        self.changed_classes: list[int] = np.flatnonzero(self.statistics.changed).tolist()
+        self.scale = self.statistics.shared("scale", self._equal_spread)
 
     def __len__(self) -> int:
         return len(self.order)
@@ -51,10 +54,8 @@ class FeatureMatrix:
 
     def view(self, name: str, chosen: np.ndarray) -> np.ndarray:
         """As `read`, of altered pictures. A backbone that offers no views gives the plain ones."""
-        places = self.order[chosen]
-        return self.join(
-            [f.view(name, places).vectors if f.view else f.vectors[places] for f in self.examples.features]
-        )
+        rows = self.order[chosen]
+        return self.join([f.view(name, rows).vectors if f.view else f.vectors[rows] for f in self.examples.features])
 
     def blocks(self, chosen: np.ndarray) -> Iterator[np.ndarray]:
         """Pieces of `chosen` whose features, and a number for each class, fit in a few megabytes."""
@@ -67,12 +68,18 @@ class FeatureMatrix:
         return before[:-1] - before[self._starts[self.labels]]
 
     def sample(self, allowed: np.ndarray, about: int, least: int = 2) -> np.ndarray:
-        """An equal share of `about` allowed rows from each class, or `least` if that is more."""
+        """The first max(about // classes, least) allowed rows of each class. Hash order makes that a random sample."""
         return np.flatnonzero(allowed & (self.rank(allowed) < max(about // self.classes, least)))
 
     def restore(self, values: np.ndarray) -> np.ndarray:
         """A value for each row, back in the caller's order."""
         return values[np.argsort(self.order)]
+
+    def _equal_spread(self) -> np.ndarray:
+        """A factor for each column that gives every backbone a spread of 1 within a class, and so an equal weight."""
+        some = self.sample(np.ones(len(self), bool), _SCALE_SAMPLE)
+        parts = [np.asarray(features.vectors[self.order[some]], np.float32) for features in self.examples.features]
+        return np.concatenate([np.full(x.shape[1], 1 / _spread(x, self.labels[some]), np.float32) for x in parts])
 
 
 def aligned_vectors(features: Features) -> np.ndarray:
@@ -80,13 +87,17 @@ def aligned_vectors(features: Features) -> np.ndarray:
 
 
 def _content_keys(examples: Examples) -> np.ndarray:
+    """63 bits for each row, which is enough to recognise a picture in a later update."""
     if examples.pictures is not None:
-        return np.array([zlib.crc32(picture.hash.encode()) for picture in examples.pictures], np.int64)
-    return np.array([zlib.crc32(row.tobytes()) for row in np.asarray(examples.features[0].vectors)], np.int64)
+        contents = (picture.hash.encode() for picture in examples.pictures)
+    else:
+        contents = (row.tobytes() for row in np.asarray(examples.features[0].vectors))
+    keys = (zlib.crc32(content) << 31 | zlib.crc32(content[: len(content) // 2]) >> 1 for content in contents)
+    return np.fromiter(keys, np.int64, len(examples.labels))
 
 
 def _spread(x: np.ndarray, labels: np.ndarray) -> float:
-    """The usual distance of a row from its class's mean, from rows that follow one another in a class."""
+    """The usual distance of a row from its class's mean. Two rows of one class are sqrt(2) times that apart."""
     steps = np.linalg.norm(np.diff(x, axis=0), axis=1)
     for usable in (steps[(np.diff(labels) == 0) & (steps > 0)], steps[steps > 0]):
         if len(usable):

@@ -1,25 +1,27 @@
-"""The "none of these" answer, calibrated on the training pictures alone.
+"""The out-of-distribution detector behind "none of these". It is calibrated on the training pictures alone.
 
-A picture gets an answer if it points the way that some class does, about as well as that class's own pictures do; or,
-with a backbone that reads text, if a class name or a suffix describes it. The second holds up on pictures unlike the
-web's, and the first on names that the backbone does not know.
+A picture is in distribution if its cosine to some class mean is about as high as that of the training pictures; or,
+with a backbone that reads text, if a class name or a suffix describes it. The first test works for names that the
+backbone does not know, and the second for pictures unlike the web's.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from c2c_hf.core.examples import Examples, Features
+from c2c_hf.core.examples import Features
 from c2c_hf.core.predictors import joined
-from c2c_hf.core.vectors import unit
+from c2c_hf.core.vectors import MAD_TO_SIGMA, unit
 from c2c_hf.stats.gda import class_means
 from c2c_hf.stats.matrix import FeatureMatrix, aligned_vectors
 from c2c_hf.stats.zero_shot import ZeroShotScorer
 
-_DEVIATIONS = (6, 4)
-_ANSWERED = 0.98  # Of the kept pictures.
-_DESCRIBED = 1.0  # The least gain in logits over the blank prompt.
+_ANSWERED = 0.98  # Tuned. The share of the kept pictures that pass the cosine threshold.
+_DEVIATIONS = (6, 4)  # Tuned. That threshold stays between so many standard deviations below the median cosine.
+_DESCRIBED = 1.0  # Tuned. The gain in logits over the blank prompt at which a name describes a picture.
+_SAMPLE = 4000  # A resource bound: rows from which the threshold is estimated.
 
 
 @dataclass(frozen=True)
@@ -31,25 +33,15 @@ class OodDetector:
     text_backbone: int  # The backbone that `topics` belong to.
 
     @classmethod
-    def fit(cls, examples: Examples, weights: np.ndarray) -> "OodDetector":
+    def fit(cls, matrix: FeatureMatrix, weights: np.ndarray) -> Self:
         """The same for every head, as it reads features and not scores."""
-        matrix = FeatureMatrix(examples)
-        weights = weights[matrix.order].astype(np.float32)
-        means, counts = class_means(matrix, weights)
-
-        # Each picture is measured against its class's mean without it, as a new picture would be.
-        some = matrix.sample((weights > 0) & (counts[matrix.labels] - weights > 1e-3), 4000)
-        x, labels = matrix.read(some), matrix.labels[some]
-        cosines = (unit(x) * unit(counts[labels, None] * means[labels] - weights[some, None] * x)).sum(axis=1)
-        least = -1.0  # With one picture a class, nothing says how far a class reaches.
-        if len(some):
-            rare, median, high = np.quantile(cosines, [1 - _ANSWERED, 0.5, 0.75])
-            # The bounds come from the upper half, which neither few pictures nor leftover junk distorts.
-            least = float(np.clip(rare, *(median - deviations * 1.48 * (high - median) for deviations in _DEVIATIONS)))
-
+        means, counts = class_means(matrix, weights, "kept")
+        least = matrix.statistics.shared("least cosine", lambda: _least_cosine(matrix, weights, means, counts))
         scorer = ZeroShotScorer.of(matrix)
-        topics = scorer.topics(scorer.known(weights > 0)) if scorer else np.zeros((0, 0), np.float32)
-        return cls(matrix.scale, unit(means[matrix.class_place]), least, topics, scorer.backbone if scorer else 0)
+        topics = scorer.topics(scorer.known(weights > 0, "kept")) if scorer else np.zeros((0, 0), np.float32)
+        return cls(
+            matrix.scale, unit(means[matrix.class_place]), float(least), topics, scorer.backbone if scorer else 0
+        )
 
     def is_unknown(self, features: Sequence[Features]) -> np.ndarray:
         unknown = (unit(joined(features) * self.scale) @ self.centres.T).max(axis=1) < self.least_cosine
@@ -64,6 +56,18 @@ class OodDetector:
         return arrays
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "OodDetector":
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         least, backbone = arrays["least_cosine"].item(), arrays["reader"].item()
         return cls(arrays["scale"], arrays["centres"], least, arrays["topics"], backbone)
+
+
+def _least_cosine(matrix: FeatureMatrix, weights: np.ndarray, means: np.ndarray, counts: np.ndarray) -> float:
+    some = matrix.sample((weights > 0) & (counts[matrix.labels] - weights > 1e-3), _SAMPLE)
+    if not len(some):  # With one picture a class, nothing says how far a class reaches.
+        return -1.0
+    # Each picture is compared with its class's mean without it, as a new picture would be.
+    x, labels = matrix.read(some), matrix.labels[some]
+    cosines = (unit(x) * unit(counts[labels, None] * means[labels] - weights[some, None] * x)).sum(axis=1)
+    rare, median, high = np.quantile(cosines, [1 - _ANSWERED, 0.5, 0.75])
+    # The deviation is estimated from the upper half, which junk that cleaning missed does not reach.
+    return float(np.clip(rare, *(median - deviations * MAD_TO_SIGMA * (high - median) for deviations in _DEVIATIONS)))

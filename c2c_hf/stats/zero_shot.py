@@ -1,7 +1,8 @@
-"""What the text side of a backbone is asked, and which class names it knows."""
+"""Zero-shot scores: the prompts that a text encoder is given, and which class names it knows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from c2c_hf.core.examples import TextEncoder
 from c2c_hf.core.vectors import unit
 from c2c_hf.stats.matrix import FeatureMatrix, aligned_vectors
 
-# In logits. Made-up words reach neither, and nearly every real name one.
-_KNOWN = 1.5
-_TELLING = 2.5
+# In logits. Made-up words reach neither threshold, and nearly every real name reaches one.
+_KNOWN = 1.5  # Tuned. A name's median gain on the pictures of its class.
+_DISTINCTIVE = 2.5  # Tuned. The same, less its median gain on the pictures of other classes.
+_SAMPLE = 256  # A resource bound: rows for each of those medians.
 
 
 def prompt(name: str, suffix: str) -> str:
@@ -20,7 +22,7 @@ def prompt(name: str, suffix: str) -> str:
 
 
 def prompt_pairs(names: Sequence[str], suffixes: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The names and suffixes of all that a `ZeroShotScorer` asks about these classes."""
+    """The name and the suffix of every prompt that a `ZeroShotScorer` of these classes encodes."""
     return [*names, *[""] * len(names), ""], [*suffixes, *suffixes, ""]
 
 
@@ -33,21 +35,21 @@ def class_vectors(text: TextEncoder, names: Sequence[str], suffixes: Sequence[st
 
 @dataclass(frozen=True)
 class ZeroShotScorer:
-    """Three prompts for each class: "a photo of a bengal cat", "a photo of a cat" and "a photo of a".
+    """Scores pictures against three prompts for each class.
 
-    A logit alone says little, as it moves with a picture's style and quality. The gain of one prompt over the next
-    says whether the added words describe the picture.
+    A logit alone says little, as it moves with a picture's style and quality. The gain, which is one prompt's logit
+    minus that of a shorter prompt, says whether the added words describe the picture.
     """
 
     matrix: FeatureMatrix
     backbone: int
-    named: np.ndarray
-    kind: np.ndarray
-    blank: np.ndarray
+    named: np.ndarray  # "a photo of a bengal cat"
+    kind: np.ndarray  # "a photo of a cat"
+    blank: np.ndarray  # "a photo of a"
 
     @classmethod
-    def of(cls, matrix: FeatureMatrix) -> "ZeroShotScorer | None":
-        """From the first backbone that reads text; one that a head can use as a prior comes before one it cannot."""
+    def of(cls, matrix: FeatureMatrix) -> Self | None:
+        """From the first backbone that reads text. One that the head can use as a prior (SigLIP) is preferred."""
         features = matrix.examples.features
         for backbone in sorted(range(len(features)), key=lambda index: features[index].aligned is not None):
             if text := features[backbone].text:
@@ -62,21 +64,28 @@ class ZeroShotScorer:
         """How much better the class's name describes these pictures than its suffix alone."""
         return self.read(chosen) @ (self.named[label] - self.kind[label])
 
-    def known(self, kept: np.ndarray) -> np.ndarray:
-        """For each class, whether its name describes most of its kept pictures. With none, the name is all there is.
+    def known(self, kept: np.ndarray, name: str | None = None) -> np.ndarray:
+        """For each class, whether its name describes most of its kept pictures.
 
-        On poor pictures every name gains little, but a known one still gains more on its own than on the others.
+        On poor pictures every name gains little, but a known one still gains more on its own class than on the others.
+        A class with no kept picture counts as known, since its name is all there is to recognise it by.
         """
-        known, sample = np.ones(self.matrix.classes, bool), self.matrix.sample(kept, 256, least=1)
-        for label in range(self.matrix.classes):
-            members = self.matrix.of_class(label)
-            if len(some := members[kept[members]][:256]):
-                gain, others = np.median(self.gains(label, some)), sample[self.matrix.labels[sample] != label][:256]
-                if gain <= _KNOWN:
-                    known[label] = gain > 0 and len(others) and gain - np.median(self.gains(label, others)) > _TELLING
-        return known
+
+        def compute() -> np.ndarray:
+            matrix = self.matrix
+            known, sample = np.ones(matrix.classes, bool), matrix.sample(kept, _SAMPLE, least=1)
+            for label in matrix.changed_classes:
+                members = matrix.of_class(label)
+                own, others = members[kept[members]][:_SAMPLE], sample[matrix.labels[sample] != label][:_SAMPLE]
+                if len(own) and (gain := np.median(self.gains(label, own))) <= _KNOWN:
+                    known[label] = (
+                        gain > 0 and len(others) and gain - np.median(self.gains(label, others)) > _DISTINCTIVE
+                    )
+            return known
+
+        return self.matrix.statistics.under(name).per_class("known", compute)
 
     def topics(self, known: np.ndarray) -> np.ndarray:
-        """Rows that score a picture against the blank prompt: the known names, then the other classes' suffixes."""
+        """Rows that give a picture's gain over the blank prompt: the known names, then the other classes' suffixes."""
         kinds = {suffix: label for label, suffix in enumerate(self.matrix.suffixes) if suffix and not known[label]}
         return np.vstack([self.named[known], self.kind[list(kinds.values())]]) - self.blank

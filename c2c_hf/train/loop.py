@@ -19,7 +19,7 @@ from c2c_hf.train.settings import budget_steps, epoch_order
 from c2c_hf.train.steps import Stepper
 from c2c_hf.train.task import Plan, Trained, TrainingTask
 
-_FOLDING_SAMPLE = 32
+_FOLDING_SAMPLE = 32  # Rows from which the usual length of a feature vector is estimated.
 
 
 def train(make_plan: Callable[[TrainingTask], Plan], task: TrainingTask) -> Trained:
@@ -140,7 +140,7 @@ class _Loop:
         )
 
 
-_ONE_IN = 5
+_ONE_IN = 5  # Of the pictures, held out for validation.
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ def probe_plan(task: TrainingTask, build: Callable[[int, int], torch.nn.Module])
     schedule: type[Schedule]
     batch_size, epochs, schedule = 512, 300, OnPlateau
     if task.selector and task.tuning.budget is None:
-        # Dropping starts in the third epoch. At one step an epoch it would judge by a random probe, and starve classes.
-        # And while the rows change from epoch to epoch, a flat loss says nothing.
+        # Dropping starts in the third epoch, so the probe must have learned by then: an epoch gets about 32 steps.
+        # The rate falls linearly, because a plateau in the loss means nothing while the rows change every epoch.
         batch_size, epochs, schedule = int(np.clip(len(task.weights) // 32, 8, 512)), 60, LinearDecay
     return Plan(
         lambda: build(width, len(task.examples.names)),

@@ -14,7 +14,7 @@ from c2c_hf.core.examples import Examples, Verdicts
 from c2c_hf.train.history import Epoch
 from c2c_hf.train.settings import SelectorSettings
 
-COSINE_SCALE = 30
+COSINE_SCALE = 30  # As in the authors' journal release.
 WARM_UP = 2  # The score compares two epochs, so nothing is dropped before the third.
 
 

@@ -1,4 +1,4 @@
-"""One optimiser step, or one look, shared among the processes.
+"""One optimiser step, or one prediction, shared among the processes.
 
 Every process draws the same mini-batch, computes its own slice, and sees everyone's predictions. So each makes
 the same selection, and the gradient is that of one process.
@@ -26,7 +26,7 @@ class Stepper:
 
         self._labels = task.examples.labels.astype(np.int64)
         self._weights = (task.weights * training).astype(np.float32)
-        if task.tuning.sampling == "balanced":  # Or a class with low weights would count for less all the same.
+        if task.tuning.sampling == "balanced":  # Otherwise a class with low weights would still count for less.
             totals, sizes = np.bincount(self._labels, self._weights), np.bincount(self._labels, training)
             self._weights *= (sizes / np.maximum(totals, 1e-12))[self._labels]
         self._omega = np.ones(len(self._labels), np.float32)

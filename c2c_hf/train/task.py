@@ -1,4 +1,4 @@
-"""What the training loop is asked, and what it answers. Torch appears in annotations only."""
+"""The input and the result of the training loop. Torch appears in annotations only."""
 
 from __future__ import annotations
 

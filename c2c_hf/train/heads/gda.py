@@ -1,7 +1,16 @@
-"""The default head: Gaussian discriminant analysis with a text prior, as one affine layer. See docs/cleaning.md."""
+"""The default head: Gaussian discriminant analysis (GDA) with a text prior, as one affine layer.
+
+    logits = inverse temperature * (factor * GDA log-likelihood + zero-shot logit of a known name + correction)
+
+The first two terms are the prior. The correction is a logistic regression that is regularised toward the prior instead
+of toward zero. A picture that the prior already gets right has no gradient, so classes that the names tell apart stay
+as they were, also on pictures unlike the web's. See docs/cleaning.md.
+"""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -11,139 +20,238 @@ from c2c_hf.core.vectors import softmax, squares
 from c2c_hf.core.views import VIEWS
 from c2c_hf.stats.gda import Gda, inverse_temperature
 from c2c_hf.stats.matrix import FeatureMatrix
+from c2c_hf.stats.summary import Statistics
 from c2c_hf.stats.zero_shot import ZeroShotScorer
 
-_CREDIT = 40  # GDA's log-likelihoods grow with the width, as if all features were independent. This many are.
-_BESIDE_TEXT = 4  # The most logits that GDA may put between two usual classes, where names have a say.
-_VIEWED = 16  # Pictures for each view: enough for a mean.
-_FOLDS, _HELD_OUT = 3, 150
-_NEVER = -1e3
+# The prior.
+_EFFECTIVE_WIDTH = 40  # Tuned. GDA is overconfident in proportion to the width, so its factor is this over the width.
+_BESIDE_TEXT = 4  # Tuned. With known names, the factor is lowered until two usual classes are so many logits apart.
+_VIEWED = 16  # A resource bound: pictures that are embedded again for each view.
+_NEVER = -1e3  # The bias of a class with neither pictures nor a known name.
+
+# The correction.
+_PENALTY = 0.2  # Tuned. The loss gains _PENALTY * |change|^2 / 2.
+_WRONG_LABELS = 0.3  # Tuned. The likelihood (1 - this) * p[label] + this / classes bounds a wrong label's pull.
+_OTHER_DIRECTIONS = 0.5  # Tuned. The scale of the change in directions in which no class means differ.
+_BIAS = 0.3  # Tuned. The scale of the change in the bias.
+_MARGIN = 25  # Tuned. A class of n pictures must win by _MARGIN * (1 / n - 1 / median n) logits.
+_ROWS = 30_000  # A resource bound: rows that the correction is fitted on.
+_LEAST_ROWS = 10  # Of each class, however many classes there are.
+_UPDATE_SHARE = 0.3  # Of an unchanged class, in an update. Chosen on the made-up features of benchmarks/update.py.
+_STEPS = 30  # A resource bound: iterations of L-BFGS.
+
+# Held-out pictures.
+_FOLDS = 3  # Calibration holds out a third of the pictures at a time, until it has `_CALIBRATED_ON` of them.
+_CALIBRATED_ON = (150, 3000)  # Resource bounds. At the fewest, the accuracy has a standard error of 4 points or less.
+_CONFUSION_ROWS = 200  # A resource bound: pictures of each class that `held_out_predictions` classifies.
+_BOOSTS = (1, 4, 16, 64)  # The grid on which it searches for a multiple of GDA's factor.
+_BOOST_SAMPLE = 2000  # A resource bound: rows for that search.
 
 
-def fit_gda(examples: Examples, weights: np.ndarray, tuning: FitSettings, *, calibrate: bool = True) -> Layers:
+def fit_gda(examples: Examples, weights: np.ndarray, tuning: FitSettings) -> Layers:
     matrix = FeatureMatrix(examples)
-    weights = weights[matrix.order].astype(np.float32)
+    return gda_head(matrix, weights[matrix.order].astype(np.float32))
+
+
+def gda_head(matrix: FeatureMatrix, weights: np.ndarray) -> Layers:
     names, known = text_prior(matrix, weights > 0)
-    ignored = _quality_directions(matrix, weights > 0)
+    ignored = matrix.statistics.shared("ignored directions", lambda: _quality_directions(matrix, weights > 0))
 
-    def train(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        gda = Gda.fit(matrix, weights, ignored)
-        weight, bias = correct(*_start(gda, names, known), matrix, weights, gda)
-        return weight, bias - weight @ gda.centre
+    def train(weights: np.ndarray, name: str | None) -> tuple[np.ndarray, np.ndarray]:
+        prior = _Prior.of(Gda.fit(matrix, weights, ignored, name), names, known, matrix.statistics.under(name))
+        weight, bias = _corrected(prior, matrix, weights, name)
+        return weight, bias - weight @ prior.gda.centre
 
-    # Scores are calibrated on pictures held out of a second fit; small projects need every fold for that.
-    rank, logits = matrix.rank(weights > 0), []
-    held: list[np.ndarray] = []
-    for fold in range(_FOLDS if calibrate else 0):
-        out = matrix.sample((weights > 0) & (rank > 0) & (rank % _FOLDS == fold), 3000, least=1)[:3000]
-        if len(out) and sum(map(len, held)) < _HELD_OUT:
-            weight, bias = train(np.where(np.isin(matrix.all, out), 0, weights))
-            logits.append(matrix.read(out) @ weight.T + bias)
-            held.append(out)
-    calibration = _calibration(np.vstack(logits), matrix.labels[np.concatenate(held)]) if held else 1.0
+    def calibrate() -> float:
+        """The inverse temperature at which the mean top score on held-out pictures equals the accuracy on them."""
+        rank, logits, (fewest, most) = matrix.rank(weights > 0), [], _CALIBRATED_ON
+        held: list[np.ndarray] = []
+        for fold in range(_FOLDS):
+            out = matrix.sample((weights > 0) & (rank > 0) & (rank % _FOLDS == fold), most, least=1)[:most]
+            if len(out) and sum(map(len, held)) < fewest:
+                weight, bias = train(np.where(np.isin(matrix.all, out), 0, weights), None)
+                logits.append(matrix.read(out) @ weight.T + bias)
+                held.append(out)
+        if not held:
+            return 1.0
+        hits = np.vstack(logits).argmax(axis=1) == matrix.labels[np.concatenate(held)]
+        # Laplace's rule of succession, so that ten hits out of ten do not make a head certain.
+        return inverse_temperature(np.vstack(logits), (int(hits.sum()) + 1) / (len(hits) + 2))
 
-    weight, bias = train(weights)
-    weight, bias = calibration * weight * matrix.scale, calibration * bias
+    factor = float(matrix.statistics.shared("inverse temperature", calibrate))
+    weight, bias = train(weights, "kept")
+    weight, bias = factor * weight * matrix.scale, factor * bias
     return Layers([(weight[matrix.class_place], bias[matrix.class_place])])
 
 
-def gda_weight(width: int) -> float:
-    return min(_CREDIT / width, 1.0)
+def held_out_predictions(matrix: FeatureMatrix, weights: np.ndarray) -> np.ndarray:
+    """For each class, what some of its kept pictures are taken for when each is left out. -1 fills the row.
+
+    The correction cannot leave a picture out without being fitted again. So the prior predicts, and in place of the
+    correction GDA's factor is raised as far as that makes more predictions right.
+    """
+    kept = weights > 0
+    prior = _Prior.of(Gda.fit(matrix, weights, name="kept"), *text_prior(matrix, kept), matrix.statistics.under("kept"))
+    has_others = kept & (np.bincount(matrix.labels, kept)[matrix.labels] > 1)
+
+    def likeliest(rows: np.ndarray, boosts: Sequence[float]) -> np.ndarray:
+        from_text, from_gda = prior.leave_one_out(matrix.read(rows), matrix.labels[rows], weights[rows])
+        return np.array([(from_text + boost * from_gda).argmax(axis=1) for boost in boosts])
+
+    def best_boost() -> float:
+        some = matrix.sample(has_others, _BOOST_SAMPLE, least=1)[:_BOOST_SAMPLE]
+        return _BOOSTS[(likeliest(some, _BOOSTS) == matrix.labels[some]).sum(axis=1).argmax()]
+
+    boost, rank = float(matrix.statistics.shared("boost", best_boost)), matrix.rank(kept)
+    predicted = np.full((matrix.classes, _CONFUSION_ROWS), -1, np.int32)
+    for block in matrix.blocks(np.flatnonzero(has_others & matrix.changed & (rank < _CONFUSION_ROWS))):
+        predicted[matrix.labels[block], rank[block]] = likeliest(block, [boost])[0]
+    return matrix.statistics.per_class("held-out predictions", lambda: predicted, labels=True)
+
+
+def rows_for_update(sizes: np.ndarray) -> int:
+    """How many kept rows of each unchanged class the correction needs. `sizes` counts each class's rows."""
+    return max(min(int(_UPDATE_SHARE * sizes.mean()), _ROWS // len(sizes)), _LEAST_ROWS)
+
+
+def gda_factor(width: int) -> float:
+    return min(_EFFECTIVE_WIDTH / width, 1.0)
 
 
 def text_prior(matrix: FeatureMatrix, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Zero-shot weights on `matrix.read(...)`, and the classes that they hold for."""
+    """Zero-shot weights on `matrix.read(...)`, and the classes whose names are known."""
     names = np.zeros((matrix.classes, len(matrix.scale)), np.float32)
     scorer, features = ZeroShotScorer.of(matrix), matrix.examples.features
     if scorer is None or features[scorer.backbone].aligned is not None:
         return names, np.zeros(matrix.classes, bool)
     start = sum(f.vectors.shape[1] for f in features[: scorer.backbone])
+    # SigLIP's vectors all have one length, so dividing by the first's makes the cosine affine.
     length = np.linalg.norm(features[scorer.backbone].vectors[matrix.order[0]].astype(np.float32))
     names[:, start : start + scorer.named.shape[1]] = scorer.named / length
-    return names / matrix.scale, scorer.known(kept)
+    return names / matrix.scale, scorer.known(kept, "kept")
 
 
-def _quality_directions(matrix: FeatureMatrix, kept: np.ndarray) -> np.ndarray | None:
-    """Where features move when a picture gets worse. The views add at most a tenth to the pictures embedded."""
+def _quality_directions(matrix: FeatureMatrix, kept: np.ndarray) -> np.ndarray:
+    """For each view, how features move when a picture gets worse. It adds at most a tenth to the pictures embedded."""
     count = min(_VIEWED, int(kept.sum()) // (10 * len(VIEWS)))
     if count < 4:
-        return None
+        return np.zeros((0, len(matrix.scale)), np.float32)
     # The lowest keys, so that a project that grows finds most of them in its cache.
     chosen = np.flatnonzero(kept)[np.argsort(matrix.keys[kept], kind="stable")[:count]]
     return np.array([(matrix.view(name, chosen) - matrix.read(chosen)).mean(axis=0) for name in VIEWS])
 
 
-def _start(gda: Gda, names: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    factor = gda_weight(names.shape[1])
-    if known.any():  # Unrelated classes lie so far apart that any fixed factor would overrule the names.
-        factor = min(factor, _BESIDE_TEXT / max(float(np.median(squares(gda.means))), 1e-9))
-    head = factor * np.column_stack(gda.affine())  # The bias is the last column.
-    if known.any():
-        text = np.column_stack([names, names @ gda.centre])[known]
-        head[known] += text
-        # An unknown class borrows the names of the known ones that its pictures are taken for.
-        head[~known] += softmax(gda.offsets[~known] @ head[known, :-1].T + head[known, -1]) @ text
-    head[~known & (gda.counts == 0), -1] = _NEVER
-    head -= head[known | (gda.counts > 0)].sum(axis=0) / len(head)  # Small logits survive half precision.
-    return head[:, :-1], head[:, -1]
+@dataclass(frozen=True)
+class _Prior:
+    """GDA plus the zero-shot logits, as an affine function of `matrix.read(...) - gda.centre`."""
+
+    gda: Gda
+    factor: float
+    weight: np.ndarray
+    bias: np.ndarray
+
+    @classmethod
+    def of(cls, gda: Gda, names: np.ndarray, known: np.ndarray, statistics: Statistics) -> Self:
+        """A class's correction fits its prior. So an update keeps the factor, and what unchanged classes borrowed."""
+        factor = gda_factor(names.shape[1])
+        if known.any():  # Unrelated classes lie so far apart that any fixed factor would overrule the names.
+            factor = min(factor, _BESIDE_TEXT / max(float(np.median(squares(gda.means))), 1e-9))
+        factor = float(statistics.shared("factor", lambda: factor))
+        head = factor * np.column_stack(gda.affine())  # The bias is the last column.
+        statistics.require_same("any name is known", bool(known.any()))
+        if known.any():
+            text = np.column_stack([names, names @ gda.centre])[known]
+            head[known] += text
+            # A class with an unknown name borrows the names of the known classes that its mean is taken for.
+            borrowed, same = np.zeros_like(head), ~statistics.changed
+            borrowed[~known] = softmax(gda.offsets[~known] @ head[known, :-1].T + head[known, -1]) @ text
+            earlier = statistics.per_class("borrowed", lambda: borrowed[:, :-1])[same]
+            borrowed[same] = np.column_stack([earlier, earlier @ gda.centre])
+            head += borrowed
+        head[~known & (gda.counts == 0), -1] = _NEVER
+        # Taking the same from every logit changes no probability, and small logits survive half precision.
+        head -= head[known | (gda.counts > 0)].sum(axis=0) / len(head)
+        return cls(gda, factor, head[:, :-1], head[:, -1])
+
+    def leave_one_out(self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The two terms of the logits: that of the names, and GDA's had each row been left out."""
+        weight, bias = self.gda.affine()
+        from_text = (x - self.gda.centre) @ (self.weight - self.factor * weight).T + (self.bias - self.factor * bias)
+        return from_text, self.factor * self.gda.leave_one_out(x, labels, weights)
 
 
-def _calibration(logits: np.ndarray, labels: np.ndarray) -> float:
-    # Laplace's rule: ten hits out of ten do not make a head certain.
-    return inverse_temperature(logits, (int((logits.argmax(axis=1) == labels).sum()) + 1) / (len(labels) + 2))
-
-
-_PENALTY = 0.2
-_WRONG_LABELS = 0.3  # Assumed, so that a label the head finds absurd pulls on nothing.
-_OTHER_DIRECTIONS = 0.5  # How freely the head may move where no class means differ.
-_BIAS = 0.3
-_MARGIN = 25  # In logits, over the number of a class's pictures.
-_ROWS = 30_000
-_STEPS = 30
-
-
-def correct(
-    weight: np.ndarray, bias: np.ndarray, matrix: FeatureMatrix, weights: np.ndarray, gda: Gda
+def _corrected(
+    prior: _Prior, matrix: FeatureMatrix, weights: np.ndarray, name: str | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The head reads `matrix.read(...) - gaussians.centre`."""
-    chosen = matrix.sample(weights > 0, _ROWS, least=10)
+    """The prior plus the correction. An update fits it for the changed classes, and keeps that of the others."""
+    statistics, centre = matrix.statistics.under(name), prior.gda.centre
+    chosen = matrix.sample(weights > 0, _ROWS, least=_LEAST_ROWS)
     if not len(chosen):
-        return weight, bias
-    totals = np.bincount(matrix.labels[chosen], weights[chosen], matrix.classes)
-    balance = totals[totals > 0].mean() / np.maximum(totals, 1e-9)
-    blocks = [
-        (matrix.read(b) - gda.centre, matrix.labels[b], (weights[b] * balance[matrix.labels[b]]).astype(np.float32))
-        for b in matrix.blocks(chosen)
-    ]
-    basis = _basis(gda)
-    # A few pictures are easily fitted, and the many against them would then squeeze their class to just those.
+        return prior.weight, prior.bias
+    sampled = np.bincount(matrix.labels[chosen], weights[chosen], matrix.classes)
+    totals = statistics.per_class("totals", lambda: sampled)
+    balance = totals[totals > 0].mean() / np.maximum(sampled, 1e-9)  # Every class gets the same total weight.
+    # A few pictures are easily fitted, and without a margin the other classes would squeeze theirs to just those.
     margins = _MARGIN * np.maximum(1 / np.maximum(totals, 5) - 1 / np.median(totals[totals > 0]), 0)
 
-    def changed(change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return weight + change[:, :-1] @ basis.T, bias + _BIAS * change[:, -1]
+    # The change has a row for each class, in coordinates that stay those of the last full fit.
+    basis, origin = statistics.shared("basis", lambda: _basis(prior.gda)), statistics.shared("origin", lambda: centre)
+    bias_at_origin = prior.bias + prior.weight @ (origin - centre)
+    free, shape = statistics.changed, (matrix.classes, len(basis) + 1)
+    changes = statistics.before("change") if statistics.earlier else np.zeros(shape, np.float32)
+    # Two classes that share a move d between them pay 2 * |d / 2|^2. One that must move alone would pay twice that.
+    penalty = _PENALTY if free.all() else _PENALTY / 2
+
+    def head(change: np.ndarray, classes: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        return prior.weight[classes] + change[:, :-1] @ basis.T, bias_at_origin[classes] + _BIAS * change[:, -1]
+
+    fixed, blocks = head(changes[~free], ~free), []
+    for block in matrix.blocks(chosen):
+        x, labels = matrix.read(block) - origin, matrix.labels[block]
+        shares = (weights[block] * balance[labels]).astype(np.float32)
+        blocks.append((x, labels, shares, _fixed_logits(x @ fixed[0].T + fixed[1], labels, ~free)))
+    column = np.where(free, np.cumsum(free) - 1, free.sum())  # Of each label, among the free and the fixed logits.
 
     def objective(change: np.ndarray) -> tuple[float, np.ndarray]:
-        new_weight, new_bias = changed(change)
-        loss, by_weight, by_bias = _PENALTY * float(np.vdot(change, change)) / 2, 0 * weight, 0 * bias
-        for x, labels, shares in blocks:
-            logits, at = x @ new_weight.T + new_bias, np.arange(len(x))
-            logits[at, labels] -= margins[labels]
+        weight, bias = head(change, free)
+        loss, by_weight, by_bias = penalty * float(np.vdot(change, change)) / 2, 0 * weight, 0 * bias
+        for x, labels, shares, fixed_logits in blocks:
+            logits, own = np.hstack([x @ weight.T + bias, fixed_logits]), (np.arange(len(x)), column[labels])
+            logits[own] -= margins[labels]
             p = softmax(logits)
-            right = (1 - _WRONG_LABELS) * p[at, labels]
+            right = (1 - _WRONG_LABELS) * p[own]
             likelihood = right + _WRONG_LABELS / matrix.classes
             loss -= float(shares @ np.log(likelihood, dtype=np.float64))
-            p[at, labels] -= 1
+            # The gradient by the logits is (p - one-hot label) * right / likelihood.
+            p[own] -= 1
+            p = p[:, : len(change)]
             p *= (shares * right / likelihood)[:, None]
             p[np.abs(p) < 1e-12] = 0  # Subnormal products are many times slower.
             by_weight += p.T @ x
             by_bias += p.sum(axis=0)
-        return loss, np.column_stack([by_weight @ basis, _BIAS * by_bias]) + _PENALTY * change
+        return loss, np.column_stack([by_weight @ basis, _BIAS * by_bias]) + penalty * change
 
-    return changed(minimise(objective, np.zeros((matrix.classes, len(basis) + 1), np.float32)))
+    if free.any():
+        changes[free] = minimise(objective, changes[free])
+    weight, bias = head(statistics.per_class("change", lambda: changes), slice(None))
+    return weight, bias + weight @ (centre - origin)
+
+
+def _fixed_logits(logits: np.ndarray, labels: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """Two columns that stand for all `fixed` classes in a softmax: the label's logit, and the log-sum-exp of the rest.
+
+    With them, a step of an update costs no more for a row among a thousand classes than among ten.
+    """
+    if not fixed.any():
+        return logits
+    rows, of_label = np.flatnonzero(fixed[labels]), np.full(len(labels), _NEVER, np.float32)
+    own = rows, (np.cumsum(fixed) - 1)[labels[rows]]
+    of_label[rows], logits[own] = logits[own], _NEVER
+    return np.column_stack([of_label, logits.max(axis=1) - np.log(softmax(logits).max(axis=1))])
 
 
 def _basis(gda: Gda) -> np.ndarray:
-    """Whitened directions, with those that GDA discriminates along at full length."""
+    """The coordinates of the change: whitened, and scaled down outside the span of the class means."""
     _, lengths, directions = np.linalg.svd(gda.means, full_matrices=False)
     span = directions[lengths > 1e-3 * lengths[0]]
     along = gda.whitener @ span.T @ span
@@ -151,9 +259,10 @@ def _basis(gda: Gda) -> np.ndarray:
 
 
 def minimise(objective: Callable[[np.ndarray], tuple[float, np.ndarray]], at: np.ndarray) -> np.ndarray:
-    """L-BFGS with backtracking. Importing SciPy's takes longer than a whole fit."""
+    """L-BFGS, by the two-loop recursion with backtracking. Importing SciPy's would take longer than a small fit."""
     loss, gradient = objective(at)
     history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=8)
+    # Each entry of the history is a step, the change of the gradient over it, and their dot product.
     scale = 1 / max(float(np.linalg.norm(gradient)), 1.0)
     for _ in range(_STEPS):
         direction, parts = -gradient, []

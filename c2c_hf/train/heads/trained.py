@@ -16,10 +16,10 @@ def plan_linear(task: TrainingTask) -> Plan:
 
     def build(width: int, classes: int) -> nn.Module:
         layer = nn.Linear(width, classes)
-        # Every class starts level: a few steps, or a few pictures, cannot undo a random start.
+        # All logits start at zero, because a few steps or a few pictures could not undo a random start.
         nn.init.zeros_(layer.weight)
         nn.init.zeros_(layer.bias)
-        if task.normalise:  # A cosine needs a direction.
+        if task.normalise:  # The cosine to a zero vector is undefined.
             layer.weight.data += 0.01 * torch.randn(width)
         if task.networks > 1:  # Two networks must differ.
             layer.weight.data += (0.001 if task.normalise else 0.01) * torch.randn(classes, width)
