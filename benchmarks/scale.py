@@ -16,12 +16,12 @@ from pathlib import Path
 
 import numpy as np
 
-from c2c_hf.clean.duplicates import whitened
-from c2c_hf.clean.neighbours import nearest
 from c2c_hf.core.examples import Examples, Features, TextEncoder
 from c2c_hf.core.vectors import unit
 from c2c_hf.fit import Tuning, fit
+from c2c_hf.stats.copies import whitened
 from c2c_hf.stats.matrix import FeatureMatrix
+from c2c_hf.stats.neighbours import nearest
 
 WIDTH, BLOCK = 768, 10_000
 CLEAN, WRONG, JUNK, COPY = range(4)
@@ -103,7 +103,7 @@ class World:
 def index_recall(examples):
     """For 500 rows, how often the index gives the nearest row that a full search finds."""
     matrix = FeatureMatrix(examples)
-    read, asked = whitened(matrix), matrix.all[:: max(1, len(matrix) // 500)]
+    read, asked = whitened(matrix.read, len(matrix)), matrix.all[:: max(1, len(matrix) // 500)]
     found, queries = nearest(read, len(matrix), 1)[1][asked, 0], read(asked)
     best, truth = np.full(len(asked), -np.inf), asked.copy()
     for block in matrix.blocks(matrix.all):

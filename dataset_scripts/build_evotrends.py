@@ -66,7 +66,7 @@ def build(
     nobody = np.zeros(len(rows), bool)
     examples = Examples(names.tolist(), [""] * len(names), labels, [features], nobody, nobody, pictures=pictures)
     verdicts = CLEANERS[clean](examples, Tuning())
-    splits = split_pictures(features.vectors, labels, verdicts.weights == 0, near_duplicate)
+    splits = split_pictures(features.vectors, labels, verdicts.weights == 0, near_duplicate, pictures)
     rows = [row | {"split": split} for row, split in zip(rows, splits, strict=True)]
 
     method = {"per_class": per_class, "backbone": backbone, "clean": clean, "near_duplicate": near_duplicate}

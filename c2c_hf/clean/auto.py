@@ -1,18 +1,18 @@
 """The default cleaner: duplicates, then pictures of something else, then wrong labels. See docs/cleaning.md."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from c2c_hf.clean.duplicates import copies, repeats
 from c2c_hf.clean.label_noise import LabelNoiseModel
-from c2c_hf.clean.neighbours import groups
 from c2c_hf.clean.off_topic import off_topic
 from c2c_hf.clean.outliers import outliers
 from c2c_hf.clean.verdicts import Reason, shared_pictures, to_verdicts, troubled_classes
 from c2c_hf.core.examples import Examples, FitSettings, Verdicts
 from c2c_hf.stats.matrix import FeatureMatrix
+from c2c_hf.stats.neighbours import groups
 from c2c_hf.stats.summary import NeedsClasses
 from c2c_hf.stats.zero_shot import ZeroShotScorer
 
@@ -66,7 +66,8 @@ def clean_matrix(matrix: FeatureMatrix, new: np.ndarray | None = None) -> Verdic
     # weight = belief * sqrt(p[label]). Look-alike classes are mixed up more often than the label-noise model can
     # detect, so a picture that could be of either counts for less.
     weights = np.where(matrix.trusted, 1, np.maximum(beliefs * np.sqrt(of_label), _LEAST_WEIGHT))
-    return to_verdicts(matrix, weights, reasons, scores, warnings)
+    copy_of = matrix.restore(matrix.order[copied.group[: len(matrix)]])
+    return replace(to_verdicts(matrix, weights, reasons, scores, warnings), copy_of=copy_of)
 
 
 def _has_believed_pictures(matrix: FeatureMatrix, beliefs: np.ndarray, fitted_on: np.ndarray) -> np.ndarray:

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from c2c_hf.clean.duplicates import repeats
-from c2c_hf.clean.neighbours import groups
 from c2c_hf.clean.verdicts import Reason, to_verdicts, troubled_classes
 from c2c_hf.core.examples import Examples, FitSettings, Verdicts
 from c2c_hf.core.options import Option, number
 from c2c_hf.core.vectors import unit
 from c2c_hf.stats.matrix import FeatureMatrix
+from c2c_hf.stats.neighbours import groups
 
 _COMPARED = 2048  # In a larger class, "half of the rest" is estimated from this many.
 _NEIGHBOURS = 4

@@ -87,3 +87,4 @@ class Verdicts:
     reasons: Sequence[str]  # "" if kept, else a short fixed phrase such as "duplicate" or "off topic".
     scores: np.ndarray  # Belief in the label, 0..1.
     warnings: Sequence[str] = field(default_factory=tuple)
+    copy_of: np.ndarray | None = None  # The row that stands for a picture and its copies, if the cleaner looked.

@@ -13,12 +13,12 @@ from c2c_hf.core.classlist import ClassSpec, check_classes, class_key
 from c2c_hf.core.messages import C2CError, listed
 from c2c_hf.core.pictures import Picture, picture_files
 from c2c_hf.experiments import scenarios
-from c2c_hf.experiments.duplicates import CopyFinder
 from c2c_hf.experiments.scenarios import STEP_COLUMNS, Step, natural
 from c2c_hf.experiments.settings import Run
 from c2c_hf.readers.class_lists import read_classes
 from c2c_hf.readers.labelled import Download, read_labelled, sub_folders
 from c2c_hf.readers.tables import parse_date, read_lines
+from c2c_hf.stats.copies import CopyIndex
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class Benchmark:
     warnings: list[str]
 
     @cached_property
-    def copies(self) -> CopyFinder:
-        return CopyFinder(self.test.pictures)
+    def copies(self) -> CopyIndex:
+        return CopyIndex(self.test.pictures)
 
 
 class Reader:

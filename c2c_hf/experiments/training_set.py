@@ -36,7 +36,7 @@ class TrainingSet:
     warnings: list[str] = field(default_factory=list)
 
     def drop_test_duplicates(self, benchmark: Benchmark) -> None:
-        copies = benchmark.copies.are_copies([row.picture for row in self.rows])
+        copies = benchmark.copies.contains([row.picture for row in self.rows])
         self.lost.update((row.engine, TEST_DUPLICATE) for row, copy in zip(self.rows, copies, strict=True) if copy)
         self.rows = [row for row, copy in zip(self.rows, copies, strict=True) if not copy]
 

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from c2c_hf.clean.neighbours import EXACT_UP_TO
 from c2c_hf.publish.cards import dataset_metadata, render, source_facts
 from c2c_hf.publish.dataset import LINKS, MANIFEST, check_destination, manifest_file, parquet_file
 from c2c_hf.publish.files import Files
 from c2c_hf.publish.hub import Repository
 from c2c_hf.publish.privacy import COLUMNS, Links, Row, hub_id, public_links, why_private
 from c2c_hf.publish.timeline import EVOTRENDS, Arrival, read_timeline
+from c2c_hf.stats.neighbours import EXACT_UP_TO
 
 SPLITS = ("train", "test")
 _UNHARVESTED = "description: Timeline "  # In the metadata of `unharvested_card` alone.

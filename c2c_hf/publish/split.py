@@ -1,9 +1,13 @@
 """Splits harvested pictures into train and test, with no near-duplicate across the two or within the test split."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from c2c_hf.clean.neighbours import nearest
+from c2c_hf.core.pictures import Picture
 from c2c_hf.core.vectors import unit
+from c2c_hf.stats.copies import copy_groups
+from c2c_hf.stats.neighbours import nearest
 
 TEST_SHARE = 0.24  # The paper's 11,317 of 47,553.
 # After centring, this cosine means much the same for DINOv2 and SigLIP; on raw features it does not.
@@ -14,14 +18,25 @@ _MOST_COPIES = 32  # A picture with this many may have more that were not seen, 
 
 
 def split_pictures(
-    vectors: np.ndarray, labels: np.ndarray, unfit: np.ndarray, near_duplicate: float = NEAR_DUPLICATE
+    vectors: np.ndarray,
+    labels: np.ndarray,
+    unfit: np.ndarray,
+    near_duplicate: float = NEAR_DUPLICATE,
+    pictures: Sequence[Picture] | None = None,
 ) -> list[str]:
     """For each row "train", "test" or why it is in neither.
 
     Test pictures are drawn at random within each class. A drawn one that is `unfit` is dropped, not handed back, so
-    the training split stays as noisy as the search was.
+    the training split stays as noisy as the search was. Near-duplicates are pictures whose features reach the cosine
+    `near_duplicate`, such as two shots of one scene, and those of `pictures` whose pixels show them to be copies.
     """
     neighbours = _neighbours(unit(vectors - vectors.mean(axis=0)), near_duplicate)
+    if pictures is not None:
+        group = copy_groups(pictures, vectors, allow_edits=True)
+        for leader in np.flatnonzero(np.bincount(group) > 1):
+            members = np.flatnonzero(group == leader)
+            for row in members:
+                neighbours[row] = np.union1d(neighbours[row], members[members != row][:_MOST_COPIES])
     fates = np.full(len(labels), "train", object)
     random = np.random.default_rng(0)
     for label in np.unique(labels):

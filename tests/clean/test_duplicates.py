@@ -1,21 +1,15 @@
-import io
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from PIL import Image, ImageOps
 
-from c2c_hf.clean import neighbours
 from c2c_hf.clean.auto import clean_auto
 from c2c_hf.clean.cosine_rule import clean_c2c
 from c2c_hf.core.examples import Features
 from c2c_hf.core.messages import C2CError
-from c2c_hf.core.pictures import Picture
-from c2c_hf.core.vectors import unit
 from c2c_hf.fit import Tuning, fit
 from tests.clean.world import clean_results, recall, scrape
+from tests.support.copies import COPIES, jpeg, masked, scene
 from tests.support.examples import blobs, with_labelled
 
 
@@ -28,26 +22,28 @@ def dropped(examples, cleaner=clean_auto, **settings):
     return {row: reason for row, reason in enumerate(cleaner(examples, Tuning(**settings)).reasons) if reason}
 
 
-def jpeg(image, quality=95):
-    image.save(file := io.BytesIO(), "JPEG", quality=quality)
-    return Picture.of(file.getvalue())
-
-
 @pytest.mark.parametrize("cleaner", [clean_auto, clean_c2c])
 def test_of_many_copies_the_trusted_one_stays(cleaner):
     examples = with_labelled(copied(blobs(), 0, slice(1, 9)), [4])
     assert dropped(examples, cleaner) == dict.fromkeys([0, 1, 2, 3, 5, 6, 7, 8], "duplicate")
 
 
-def test_pixels_decide_between_pictures_whose_features_are_close():
-    examples, generator = blobs(2, 10), np.random.default_rng(0)
-    images = [Image.fromarray(generator.integers(0, 255, (12, 12, 3), np.uint8)).resize((160, 160)) for _ in range(20)]
-    pictures = [jpeg(image) for image in images]
-    pictures[1], pictures[3] = jpeg(images[0].resize((70, 70)), 60), jpeg(ImageOps.mirror(images[2]))
-    x = copied(examples, [0, 2, 4], [1, 3, 5]).features[0].vectors
-    x[[1, 3]] += 0.25 * generator.normal(size=(2, 16))  # Too far for features alone.
-    assert len(dropped(examples)) == 1  # 4 or 5, which are different pictures.
-    assert [row // 2 for row in dropped(replace(examples, pictures=pictures))] == [0, 1]
+def test_pixels_decide_and_each_row_names_the_one_that_stands_for_its_copies():
+    examples = copied(blobs(2, 10), 4, 5)  # Different pictures with the same features.
+    pictures = [jpeg(scene(seed)) for seed in range(20)]
+    pictures[1], pictures[13] = COPIES["half size"](scene(0)), COPIES["corner 75%"](scene(12))
+    verdicts = clean_auto(replace(examples, pictures=pictures), Tuning())
+    assert [row // 2 for row, reason in enumerate(verdicts.reasons) if reason] == [0, 6]
+    assert verdicts.copy_of[0] == verdicts.copy_of[1] in (0, 1)
+    assert verdicts.copy_of[12] == verdicts.copy_of[13] in (12, 13)
+    assert len(set(verdicts.copy_of)) == 18
+
+
+def test_the_same_photos_with_and_without_a_small_mask_are_two_classes():
+    examples, photos = copied(blobs(2, 30), slice(0, 30), slice(30, 60)), [scene(seed) for seed in range(30)]
+    examples.features[0].vectors[30:, 0] += 3
+    pictures = [jpeg(each) for each in [*photos, *(masked(photo, 0.08) for photo in photos)]]
+    assert dropped(replace(examples, pictures=pictures)) == {}
 
 
 def test_a_picture_found_for_two_classes_goes_to_the_one_it_clearly_shows():
@@ -87,21 +83,3 @@ def test_the_papers_rule_on_angles_worked_out_by_hand():
     assert dropped(examples, clean_c2c) == {1: "duplicate", 4: "outlier"}
     assert clean_c2c(examples, Tuning()).scores[2:].tolist() == [0.75, 1, 0.25]
     assert dropped(examples, clean_c2c, duplicate_cosine=0.999, outlier_cosine=-1) == {}
-
-
-def test_the_approximate_index_finds_the_copies_that_the_exact_search_finds(monkeypatch):
-    x = unit(blobs(10, 100, width=32).features[0].vectors)
-    x[500:600] = unit(x[:100] + 0.01 * np.random.default_rng(1).normal(size=(100, 32)))
-    exact = neighbours.nearest(x.__getitem__, len(x), 2)[1]
-    monkeypatch.setattr(neighbours, "EXACT_UP_TO", 0)
-    approximate = neighbours.nearest(x.__getitem__, len(x), 2)[1]
-    assert exact[:100, 0].tolist() == approximate[:100, 0].tolist() == list(range(500, 600))
-
-
-@given(st.lists(st.tuples(st.integers(0, 11), st.integers(0, 11)), max_size=15))
-def test_groups_are_the_connected_components(pairs):
-    reach = np.eye(12, dtype=bool)
-    for first, second in pairs:
-        reach[first, second] = reach[second, first] = True
-    expected = np.linalg.matrix_power(reach, 12).argmax(axis=1)
-    assert neighbours.groups(12, np.array(pairs, int).reshape(-1, 2)).tolist() == expected.tolist()

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.vectors import unit
 from c2c_hf.publish.benchmark import unharvested_card
-from c2c_hf.publish.split import NEAR_DUPLICATE, OUTLIER, split_pictures
+from c2c_hf.publish.split import DUPLICATE, NEAR_DUPLICATE, OUTLIER, split_pictures
 from c2c_hf.publish.timeline import EVOTRENDS, read_timeline
+from tests.support.copies import COPIES, jpeg, scene
 
 
 def test_evotrends_loads_by_its_bare_name(monkeypatch):
@@ -82,3 +83,10 @@ def test_the_share_holds_after_cleaning_and_training_keeps_its_noise():
     fates = np.array(split_pictures(vectors, labels, unfit))
     assert (fates == "test").sum() / np.isin(fates, ("train", "test")).sum() == pytest.approx(0.24, abs=0.005)
     assert unfit[fates == "train"].any() and (fates == OUTLIER).any()
+
+
+def test_a_crop_of_a_test_picture_is_in_neither_split_whatever_its_features():
+    pictures = [make(scene(seed)) for seed in range(20) for make in (jpeg, COPIES["corner 75%"])]
+    vectors = np.random.default_rng(0).normal(size=(40, 64))
+    fates = np.reshape(split_pictures(vectors, np.zeros(40, int), np.zeros(40, bool), pictures=pictures), (20, 2))
+    assert {frozenset(pair) for pair in fates} == {frozenset(["train"]), frozenset(["test", DUPLICATE])}

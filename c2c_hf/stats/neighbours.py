@@ -19,6 +19,19 @@ def nearest(read: Read, count: int, k: int) -> tuple[np.ndarray, np.ndarray]:
     return np.take_along_axis(cosines, best, axis=1), np.take_along_axis(found, best, axis=1)
 
 
+def nearest_to(queries: np.ndarray, read: Read, count: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """As `nearest`, for unit vectors from outside the set. The search is exact, in one pass over the set."""
+    import faiss
+
+    heap = faiss.ResultHeap(len(queries), k, keep_max=True)
+    for start in range(0, count, 16 * _BLOCK):
+        block = read(np.arange(start, min(start + 16 * _BLOCK, count)))
+        cosines, found = faiss.knn(queries, block, min(k, len(block)), faiss.METRIC_INNER_PRODUCT)
+        heap.add_result(cosines, found + start)
+    heap.finalize()
+    return np.where(heap.I < 0, -np.inf, heap.D), heap.I
+
+
 def _exact(read: Read, count: int, k: int) -> tuple[np.ndarray, np.ndarray]:
     x = read(np.arange(count))
     cosines, found = np.empty((count, k), np.float32), np.empty((count, k), np.int64)
