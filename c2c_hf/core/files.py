@@ -1,58 +1,118 @@
-"""Writes that a kill or a full disk cannot leave half done."""
+"""Writes that a kill, a full disk or a power cut cannot leave half done, and reads that never see one half done."""
 
+import errno
 import json
+import os
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from c2c_hf.core.messages import C2CError
+
+T = TypeVar("T")
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, which becomes `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yield a temporary path, which becomes `path` if the block succeeds.
+
+    Without `durable` nothing waits for the disk, so a power cut may tear the file. That suits a file which can be
+    made again and whose reader notices the damage.
+    """
+    changed = _make_parents(path)
     temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        yield temporary
-        temporary.replace(path)
+        with _blaming(path, temporary):
+            yield temporary
+            if durable:
+                _sync(temporary)
+            temporary.replace(path)
+            if durable:
+                _sync(*changed)
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
-    """Yield an empty folder, which replaces `path` if the block succeeds. For one writer at a time."""
+    """Yield an empty folder, which durably replaces `path` if the block succeeds. For one writer at a time.
+
+    Other processes read such a folder through `read_folder`.
+    """
+    changed = _make_parents(path)
     new, old = _beside(path, "new"), _beside(path, "old")
-    recover_folder(path)
-    for leftover in (new, old):
-        shutil.rmtree(leftover, ignore_errors=True)
-    new.mkdir(parents=True)
-    try:
-        yield new
-        if path.exists():
-            path.rename(old)
-        new.rename(path)
-    finally:
+
+    def tidy() -> None:
         recover_folder(path)
         for leftover in (new, old):
             shutil.rmtree(leftover, ignore_errors=True)
 
+    tidy()
+    try:
+        with _blaming(path, new):
+            new.mkdir()
+            yield new
+            _sync(*new.rglob("*"), new)
+            if path.exists():
+                path.rename(old)
+            new.rename(path)
+            _sync(*changed)
+    finally:
+        tidy()
+
 
 def recover_folder(path: Path) -> None:
-    """Swapping a folder takes two renames; undo a swap that was killed between them."""
+    """Swapping a folder takes two renames; undo a swap that was killed between them. Only the writer may call this."""
     old = _beside(path, "old")
     if old.exists() and not path.exists():
         old.rename(path)
+
+
+def folder_exists(path: Path) -> bool:
+    """Also true between the two renames of `atomic_folder`, when `path` itself is missing."""
+    return _version(path)[1] is not None
+
+
+def read_folder(path: Path, read: Callable[[Path], T]) -> T:
+    """Call `read` on one version of a folder that `atomic_folder` may be replacing. Changes nothing on disk.
+
+    If the folder was swapped meanwhile, the result or error may come from a mix of two versions, so it reads again.
+    """
+    while True:
+        version = _version(path)
+        try:
+            result = read(version[0])
+        except (C2CError, OSError):
+            if _version(path) == version:
+                raise
+        else:
+            if _version(path) == version:
+                return result
+
+
+@contextmanager
+def unless_read_only() -> Iterator[None]:
+    """For writes to a cache, which are skipped where writing is not allowed. A full disk is still an error."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _READ_ONLY:
+            raise
 
 
 def json_bytes(value: Any) -> bytes:
     return (json.dumps(value, indent=1, ensure_ascii=False) + "\n").encode()
 
 
-def write_json(path: Path, value: Any) -> None:
-    with atomic(path) as temporary:
+def write_json(path: Path, value: Any, *, durable: bool = True) -> None:
+    with atomic(path, durable=durable) as temporary:
         temporary.write_bytes(json_bytes(value))
 
 
@@ -61,4 +121,44 @@ def read_json(path: Path) -> Any:
 
 
 def _beside(path: Path, role: str) -> Path:
-    return path.with_name(f".{path.name}.{role}")
+    return path.parent / f".{path.name}.{role}"
+
+
+def _version(path: Path) -> tuple[Path, tuple[int, int] | None]:
+    """Where the folder is now, and what tells it from its successor. Inodes are reused, so the time is needed too."""
+    for place in (path, _beside(path, "old"), path):  # The swap may end between the first two looks.
+        with suppress(OSError):
+            status = place.stat()
+            return place, (status.st_ino, status.st_ctime_ns)
+    return path, None
+
+
+def _make_parents(path: Path) -> list[Path]:
+    """Return the folders that gain an entry: the new ones, and the first above them that was there."""
+    folders = [path.parent]
+    while not folders[-1].exists() and folders[-1] != folders[-1].parent:
+        folders.append(folders[-1].parent)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return folders
+
+
+def _sync(*paths: Path) -> None:
+    for path in paths:
+        # Windows and some network file systems cannot sync a folder.
+        with suppress(*[OSError] * path.is_dir()):
+            descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+@contextmanager
+def _blaming(path: Path, temporary: Path) -> Iterator[None]:
+    """Make errors name `path`. On a full disk a failed write names no file, and a failed copy names its source."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM or error.filename == str(temporary):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise

@@ -208,4 +208,6 @@ def load_page(path: Path) -> Page | None:
 
 
 def save_page(path: Path, page: Page) -> None:
-    write_json(path, {"hits": [asdict(hit) for hit in page.hits], "cursor": page.cursor, "notes": page.notes})
+    write_json(
+        path, {"hits": [asdict(hit) for hit in page.hits], "cursor": page.cursor, "notes": page.notes}, durable=False
+    )
