@@ -9,6 +9,7 @@ import typer
 
 from c2c_hf import __version__
 from c2c_hf.cli import console, engines, learn, manage, run, sharing, use
+from c2c_hf.core.decoding import silence_decoder_warnings
 from c2c_hf.core.messages import C2CError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -37,6 +38,7 @@ def _c2c(
 
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    silence_decoder_warnings()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # A class name may not fit the terminal's encoding.

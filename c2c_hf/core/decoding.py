@@ -38,9 +38,14 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 
-# `identify` applies its own limit, and damaged metadata does not stop a picture from being read.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
+
+def silence_decoder_warnings() -> None:
+    """For a program's entry point, since warning filters belong to the whole process.
+
+    `identify` applies its own limit on pixels, and damaged metadata does not stop a picture from being read.
+    """
+    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+    warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
 
 
 def identify(source: Path | bytes, max_pixels: int) -> Image.Image:

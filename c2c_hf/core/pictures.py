@@ -4,9 +4,10 @@ import hashlib
 import io
 import os
 import re
+import stat
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +18,9 @@ from c2c_hf.core.files import atomic
 from c2c_hf.core.messages import C2CError
 
 MAX_PIXELS = 120_000_000
+MAX_FILE_BYTES = 750_000_000  # Just over an uncompressed 16-bit RGB picture of MAX_PIXELS.
+_QUICK_TO_READ = 16_000_000  # Bytes. A larger file must show a picture's header before the rest is read.
+_JPEG_END = b"\xff\xd9"
 _SUFFIX = re.compile(r"\.(a?png|avifs?|bmp|gif|hei[cf]|ico|jfif|jp2|jpe?g|jpe|mpo|p[bgp]m|tiff?|webp)", re.IGNORECASE)
 _METADATA = ("exif", "xmp", "icc_profile", "photoshop", "comment")
 _PROJECT_OUTPUTS = ("store", "model", "contact-sheet.jpg")  # A project may lie among the user's pictures.
@@ -34,6 +38,7 @@ class UnreadablePicture(C2CError):
 class Picture:
     hash: str  # SHA-256 of the original bytes, in hex.
     source: Path | bytes = field(repr=False)
+    copy_size: int | None = None  # Set if `source` is a `PictureStore`'s small copy, not the bytes that were hashed.
 
     @classmethod
     def of(cls, source: str | os.PathLike[str] | bytes) -> "Picture":
@@ -41,13 +46,16 @@ class Picture:
         if isinstance(source, bytes):
             return cls(hashlib.sha256(source).hexdigest(), source)
         path = Path(source)
+        _check_file(path)
         with _reading(path), path.open("rb") as file:
             return cls(hashlib.file_digest(file, "sha256").hexdigest(), path)
 
     def open(self, size: int | None = None) -> Image.Image:
         """Upright and in RGB. With `size` it may come smaller, but never with its shorter side cut below `size`."""
-        with _reading(self.source), identify(self.source, MAX_PIXELS) as image:
-            return decode(image, size)
+        with _reading(self.source):
+            source = _whole_copy(self.source) if self.copy_size and isinstance(self.source, Path) else self.source
+            with identify(source, MAX_PIXELS) as image:
+                return decode(image, size)
 
 
 def picture_files(folder: Path) -> list[Path]:
@@ -79,7 +87,7 @@ def shrink(data: bytes, size: int, max_pixels: int = MAX_PIXELS) -> bytes:
                 target = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
                 # Hamming shrinks as sharply as bicubic, in two thirds of the time.
                 image = image.resize(target, Image.Resampling.HAMMING, reducing_gap=3)
-        if plain and image.size == (width, height) and len(data) < 3 * width * height:
+        if plain and _JPEG_END in data and image.size == (width, height) and len(data) < 3 * width * height:
             return data  # Compressing a thumbnail again would only blur it.
         output = io.BytesIO()
         image.save(output, "JPEG", quality=95)
@@ -94,19 +102,25 @@ class PictureStore:
         self.size = size
 
     def add(self, source: Path | bytes) -> Picture:
+        """Keep a small copy, unless a whole one is here already."""
+        if isinstance(source, Path):
+            _check_file(source)
         with _reading(source):
             data = source.read_bytes() if isinstance(source, Path) else source
         hash = Picture.of(data).hash
-        return self.get(hash) if self.has(hash) else self.put(hash, shrink(data, self.size))
+        with suppress(OSError):
+            _whole_copy(self.path(hash))
+            return self.get(hash)
+        return self.put(hash, shrink(data, self.size))
 
     def put(self, hash: str, jpeg: bytes) -> Picture:
         """Keep what `shrink` made elsewhere."""
-        with atomic(self.path(hash)) as temporary:
+        with atomic(self.path(hash), durable=False) as temporary:
             temporary.write_bytes(jpeg)
         return self.get(hash)
 
     def get(self, hash: str) -> Picture:
-        return Picture(hash, self.path(hash))
+        return Picture(hash, self.path(hash), self.size)
 
     def has(self, hash: str) -> bool:
         try:
@@ -124,12 +138,32 @@ class PictureStore:
         return self.folder / hash[:2] / f"{hash}.jpg"
 
 
+def _check_file(path: Path) -> None:
+    """Refuse what would take long to read and cannot be used."""
+    with _reading(path):
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise UnreadablePicture("not a regular file", path)
+        if status.st_size > MAX_FILE_BYTES:
+            raise UnreadablePicture(f"over the limit of {MAX_FILE_BYTES // 1_000_000} MB for a picture", path)
+        if status.st_size > _QUICK_TO_READ:
+            identify(path, MAX_PIXELS).close()
+
+
+def _whole_copy(path: Path) -> bytes:
+    """A power cut can leave a copy's tail as zeros, which Pillow would decode without complaint."""
+    data = path.read_bytes()
+    if _JPEG_END not in data:
+        raise OSError("the stored copy is cut short")
+    return data
+
+
 def _is_picture(path: Path) -> bool:
     if _SUFFIX.fullmatch(path.suffix):
         return True
     try:
         identify(path, MAX_PIXELS).close()
-    except DECODE_ERRORS:
+    except (*DECODE_ERRORS, Warning):
         return False
     return True
 
@@ -143,6 +177,6 @@ def _reading(source: Path | bytes, max_pixels: int = MAX_PIXELS) -> Iterator[Non
         raise UnreadablePicture("not a picture in a known format", path) from error
     except Image.DecompressionBombError as error:
         raise UnreadablePicture(f"over the limit of {max_pixels:,} pixels", path) from error
-    except DECODE_ERRORS as error:
+    except (*DECODE_ERRORS, Warning) as error:  # The host program may have made Pillow's warnings errors.
         reason = getattr(error, "strerror", None) or f"damaged picture ({' '.join(str(error).split())})"
         raise UnreadablePicture(reason, path) from error

@@ -1,6 +1,6 @@
 """A folder of class folders, as unzipping, file managers and other tools leave it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from c2c_hf.core.classlist import class_key, folder_keys
@@ -41,7 +41,20 @@ def read_class_folders(
     folders = sorted(path.name for path in folder.iterdir() if path.is_dir() and class_key(path.name) in known)
     if empty := [name for name in folders if name not in filled]:
         warnings.append(f"{folder} has no picture in a known format in {listed(empty)}.")
-    return found, warnings
+    return found, warnings + pooled_folders(filled)
+
+
+def pooled_folders(names: Iterable[str]) -> list[str]:
+    """A notice for each set of folders that count as one class, such as `Turkey` and `turkey`."""
+    groups: dict[str, list[str]] = {}
+    for name in sorted(set(names)):
+        groups.setdefault(class_key(name), []).append(name)
+    return [
+        f"The folders {listed(group)} count as one class, since their names differ only in how they are written. "
+        "If they are different things, rename one."
+        for group in groups.values()
+        if len(group) > 1
+    ]
 
 
 def _unwrapped(root: Path, files: Sequence[Path], split: str | None, known: dict[str, str]) -> Path:

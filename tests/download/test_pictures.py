@@ -1,5 +1,7 @@
 import io
 import random
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +12,12 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
 from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture, picture_files, shrink
+from c2c_hf.model.inputs import to_picture
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.state import State
+from c2c_hf.readers.labelled import read_labelled
+from c2c_hf.search.engines.folder import Folder as FolderEngine
+from c2c_hf.search.records import Query
 from tests.download.support import picture
 
 SAMPLES = Path(__file__).parents[3] / "shared" / "data" / "formats"
@@ -139,3 +145,62 @@ def test_picture_files_goes_by_name_or_content_and_skips_clutter(tmp_path):
         (tmp_path / name).write_bytes(data)
     (tmp_path / "b" / "up").symlink_to(tmp_path)
     assert picture_files(tmp_path) == [tmp_path / name for name in wanted]
+
+
+@pytest.mark.parametrize(("size", "reason"), [(700_000_000, "not a picture"), (1 << 30, "limit of 750 MB")])
+@pytest.mark.parametrize("start", [b"", b"II*\0"])
+def test_a_huge_file_that_is_no_picture_is_refused_unread(size, reason, start, tmp_path, monkeypatch):
+    huge = tmp_path / "red" / "scan.tif"
+    huge.parent.mkdir()
+    (huge.parent / "fine.jpg").write_bytes(picture())
+    with huge.open("wb") as file:
+        file.write(start)
+        file.truncate(size)
+    (unreadable,) = read_labelled(tmp_path).unreadable
+    assert reason in unreadable
+    monkeypatch.setattr("hashlib.file_digest", None)
+    monkeypatch.setattr(Path, "read_bytes", None)
+    for read in (Picture.of, PictureStore(tmp_path).add, lambda path: to_picture(path, allow_private_hosts=False)):
+        with pytest.raises(UnreadablePicture, match=reason):
+            read(huge)
+
+
+def test_a_stored_copy_torn_by_a_power_cut_is_noticed_and_made_again(tmp_path):
+    store, data = PictureStore(tmp_path), picture(size=(400, 300))
+    kept = store.add(data)
+    whole = kept.source.read_bytes()
+    kept.source.write_bytes(whole[: len(whole) // 2].ljust(4 * len(whole), b"\0"))
+    with pytest.raises(UnreadablePicture, match="cut short"):
+        kept.open()
+    assert store.add(data).source.read_bytes() == whole
+
+
+def test_the_decoder_leaves_the_hosts_warning_filters_alone():
+    script = """
+import sys, warnings, numpy, PIL.Image
+before = list(warnings.filters)
+from c2c_hf.core.pictures import Picture
+Picture.of(sys.stdin.buffer.read()).open()
+assert warnings.filters == before
+"""
+    subprocess.run([sys.executable, "-c", script], input=picture(format="TIFF"), check=True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_warning_that_the_host_made_an_error_is_one_unreadable_picture(monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 96 * 64 - 1)
+    with pytest.raises(UnreadablePicture, match="exceeds limit"):
+        Picture.of(saved(UPRIGHT, "PNG")).open()
+
+
+@pytest.mark.parametrize("names", [("Turkey", "turkey"), ("102", "10²")])
+def test_folders_that_count_as_one_class_are_named(names, tmp_path):
+    for index, name in enumerate((*names, "other")):
+        (tmp_path / name).mkdir(exist_ok=True)
+        (tmp_path / name / f"{index}.jpg").write_bytes(picture(index))
+    if len(list(tmp_path.iterdir())) < 3:
+        pytest.skip("this file system ignores case")
+    (notice,) = read_labelled(tmp_path).warnings
+    assert f"{names[0]!r}, {names[1]!r} count as one class" in notice
+    page = FolderEngine(str(tmp_path)).page(Query(names[0], names[0]), None)
+    assert (len(page.hits), list(page.notes)) == (2, [notice])

@@ -7,6 +7,7 @@ from typing import Any
 from c2c_hf.core.classlist import class_key, folder_keys
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import picture_files
+from c2c_hf.readers.class_folders import pooled_folders
 from c2c_hf.readers.tables import parse_date
 from c2c_hf.search.engines.base import Engine
 from c2c_hf.search.queries import in_range
@@ -36,11 +37,14 @@ class Folder(Engine):
 
     def page(self, query: Query, cursor: Any) -> Page:
         if not query.dated and (hits := self._pictures(self._root, query)):
-            return Page(hits)
+            return Page(hits, notes=self._pooled([self._root], query))
         periods = [self._pictures(folder, query, folder.name) for folder in self._dated if in_range(folder.name, query)]
         # In turns, so that the first hundred are not all from the oldest period.
         hits = [hit for turn in zip_longest(*periods) for hit in turn if hit]
-        return Page(hits, notes=() if hits or query.dated else self._hint(query))
+        return Page(hits, notes=self._pooled(self._dated, query) if hits or query.dated else self._hint(query))
+
+    def _pooled(self, parents: list[Path], query: Query) -> list[str]:
+        return pooled_folders(folder.name for parent in parents for folder in self._class_folders(parent, query))
 
     def _hint(self, query: Query) -> list[str]:
         for child in self._folders[:_HINTS_FROM]:
@@ -49,13 +53,13 @@ class Folder(Engine):
         return []
 
     def _pictures(self, parent: Path, query: Query, date: str | None = None) -> list[Hit]:
+        folders = self._class_folders(parent, query)
+        return [Hit(str(path), date=date, local=True) for folder in folders for path in picture_files(folder)]
+
+    def _class_folders(self, parent: Path, query: Query) -> list[Path]:
         domains = self._children(parent).get(class_key(query.suffix), []) if query.suffix else []
         folders = [folder for domain in domains for folder in self._of_class(domain, query)]
-        return [
-            Hit(str(path), date=date, local=True)
-            for folder in folders or self._of_class(parent, query)
-            for path in picture_files(folder)
-        ]
+        return folders or self._of_class(parent, query)
 
     def _of_class(self, parent: Path, query: Query) -> list[Path]:
         # Names are looked up in a listing and never joined to a path, so "../x" cannot leave the folder.
