@@ -1,12 +1,15 @@
 """`c2c predict`, `c2c evaluate` and `c2c app`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from c2c_hf.cli import console
 from c2c_hf.cli.console import DEFAULT_PROJECT, JsonOption, PrivateHostsOption, ProjectOption
 from c2c_hf.core.messages import C2CError, counted
+
+if TYPE_CHECKING:
+    from c2c_hf.model import Prediction
 
 
 def predict(
@@ -46,10 +49,10 @@ def predict(
         )
 
 
-def _lines(row: dict, top: int) -> list[tuple[str, str, str]]:
+def _lines(row: "Prediction", top: int) -> list[tuple[str, str, str]]:
     ranked = [("", each["label"], f"{each['score']:.1%}") for each in row["top"]]
     if row["label"] != ranked[0][1]:  # "None of these" has no score of its own.
-        return [(row["image"], row["label"], ""), *(ranked if top > 1 else [])]
+        return [(row["image"], str(row["label"]), ""), *(ranked if top > 1 else [])]
     return [(row["image"], *ranked[0][1:]), *ranked[1:]]
 
 

@@ -1,7 +1,7 @@
 """A pretrained model that turns pictures, and perhaps text, into vectors."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,8 @@ from c2c_hf.core.examples import Features, TextEncoder
 from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.views import VIEWS
-from c2c_hf.embed.backends import Backend, choose_backend, embed_stream, load_runtime
-from c2c_hf.embed.cache import VectorCache
+from c2c_hf.embed.backends import Backend, Tag, choose_backend, embed_stream, load_runtime
+from c2c_hf.embed.cache import VectorCache, namer
 from c2c_hf.embed.checkpoint import Checkpoint
 from c2c_hf.embed.encoder import VisionEncoder, encoder_of
 from c2c_hf.embed.text import open_text
@@ -24,7 +24,7 @@ DEFAULT_BACKBONE = "google/siglip2-base-patch16-224"
 
 @dataclass(frozen=True)
 class CacheKey:
-    """All that decides a picture's features. Each key has its own folder in a cache, so two never mix."""
+    """All that decides a picture's features. Each has its own folder in a cache, so two never mix."""
 
     fingerprint: str
     backend: Backend
@@ -56,6 +56,9 @@ class Backbone:
             str(checkpoint.folder if is_folder else name), encoder_of(checkpoint), open_text(checkpoint), precision
         )
 
+    def __repr__(self) -> str:
+        return f"Backbone({self.id!r})"
+
     @property
     def size(self) -> int:
         """The shorter side at which to store pictures for this backbone."""
@@ -66,6 +69,7 @@ class Backbone:
         return self.text is not None
 
     def route(self, *, exact: bool) -> Backend:
+        """The backend that computes exact features, or those for training, on this machine."""
         return choose_backend(self.encoder, exact=exact, precision=self.precision)
 
     def features(
@@ -79,6 +83,7 @@ class Backbone:
     ) -> Features:
         """A row for each picture. Without `exact` they may come from int8, which is for training only.
 
+        `pictures` may be lazy: it is read through once, and then only those that the cache lacks are asked for.
         An unreadable picture raises, unless `failures` is given: then its row is zeros and `failures[hash]` says why.
         """
         return self._features(pictures, self._cache_key(exact), cache, progress, failures)
@@ -93,7 +98,22 @@ class Backbone:
     ) -> dict[str, str]:
         """Fill the cache as pictures arrive, and return the unreadable ones. Processes may share a cache."""
         failures: dict[str, str] = {}
-        self._fill(pictures, self._cache_key(exact), cache, progress, failures)
+        key, name = self._cache_key(exact), namer(cache)
+        store = VectorCache(Path(cache, str(key)))
+        asked: set[str] = set()
+
+        def new() -> Iterator[tuple[str, Picture]]:
+            for picture in pictures:
+                if name(picture) not in asked and name(picture) not in store:
+                    asked.add(name(picture))
+                    yield name(picture), picture
+
+        wanted = list(new()) if isinstance(pictures, Sequence) else new()  # A list gives progress its total at once.
+        try:
+            for names, vectors in self._embed(wanted, asked, key, progress, failures):
+                store.add(names, vectors)
+        finally:
+            store.flush()
         return failures
 
     def prepare(self, prompts: Sequence[str]) -> None:
@@ -108,7 +128,7 @@ class Backbone:
 
         from c2c_hf.embed.torch_backend import load_network, load_processor
 
-        prepare = load_processor(self.encoder.folder, self.encoder.processor)
+        prepare = self.encoder.read(lambda folder: load_processor(folder, self.encoder.processor))
         return load_network(self.encoder, n_labels), lambda images: np.stack([prepare(image) for image in images])
 
     def _cache_key(self, exact: bool) -> CacheKey:
@@ -129,40 +149,30 @@ class Backbone:
         def view(name: str, rows: np.ndarray) -> Features:
             return self._features([pictures[row] for row in rows], replace(key, view=name), cache)
 
+        def compute(rows: np.ndarray) -> Iterator[tuple[list[int], np.ndarray]]:
+            return self._embed(((row, pictures[row]) for row in map(int, rows)), rows, key, progress, failures)
+
         width = self.encoder.width
-        rows = self._fill(pictures, key, cache, progress, failures).read([p.hash for p in pictures], width)
+        rows = VectorCache(Path(cache, str(key)) if cache else None).read(map(namer(cache), pictures), width, compute)
         return Features(rows[:, :width], self.text, rows[:, width:] if rows.shape[1] > width else None, view)
 
-    def _fill(
+    def _embed(
         self,
-        pictures: Iterable[Picture],
+        pictures: Iterable[tuple[Tag, Picture]],
+        asked: Sized,
         key: CacheKey,
-        cache: Path | None,
         progress: Progress,
         failures: dict[str, str] | None,
-    ) -> VectorCache:
-        store = VectorCache(Path(cache, str(key)) if cache else None)
-        asked: set[str] = set()
-
-        def new() -> Iterator[Picture]:
-            for picture in pictures:
-                if picture.hash not in asked and picture.hash not in store:
-                    asked.add(picture.hash)
-                    yield picture
-
+    ) -> Iterator[tuple[list[Tag], np.ndarray]]:
+        """Batches of tags and vectors. The length of `asked`, which may grow meanwhile, is the progress's total."""
         done = 0
-        wanted = list(new()) if isinstance(pictures, Sequence) else new()  # A list gives progress its total at once.
-        try:
-            for hashes, rows in embed_stream(
-                wanted, lambda: load_runtime(self.encoder, key.backend), key.decode, failures
-            ):
-                if not np.isfinite(rows).all():
-                    raise C2CError(f"{self.id} gave values that are not numbers. Try again with C2C_PRECISION=fp32.")
-                store.add(hashes, rows)
-                done += len(hashes)
-                progress("embed", done, len(asked))
-        finally:
-            store.flush()
+        for tags, vectors in embed_stream(
+            pictures, lambda: load_runtime(self.encoder, key.backend), key.decode, failures
+        ):
+            if not np.isfinite(vectors).all():
+                raise C2CError(f"{self.id} gave values that are not numbers. Try again with C2C_PRECISION=fp32.")
+            yield tags, vectors
+            done += len(tags)
+            progress("embed", done, len(asked))
         if done < len(asked):
             progress("embed", len(asked), len(asked))
-        return store

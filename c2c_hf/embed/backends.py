@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from itertools import chain
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -19,12 +19,14 @@ from PIL import Image
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import Picture, UnreadablePicture
 from c2c_hf.embed.architectures import FOLDED
-from c2c_hf.embed.encoder import WEIGHTS, VisionEncoder
+from c2c_hf.embed.encoder import VisionEncoder
 
 PRECISIONS = ("int8", "bf16", "fp32", "torch")
 REVISION = "b"  # In cache keys. Change it whenever quantising or merging changes.
 _TINY = 8_000_000  # Bytes of weights, below which lower precision saves no time.
 _KEPT_LOADED = 4
+
+Tag = TypeVar("Tag")
 
 
 class Runtime(Protocol):
@@ -56,7 +58,7 @@ def choose_backend(encoder: VisionEncoder, *, exact: bool, precision: str | None
     precision = precision or os.environ.get("C2C_PRECISION") or "int8"
     if precision not in PRECISIONS:
         raise C2CError(f"C2C_PRECISION is {precision!r}. Unset it, or choose from {', '.join(PRECISIONS)}.")
-    full = precision in ("fp32", "torch") or (encoder.folder / WEIGHTS).stat().st_size < _TINY
+    full = precision in ("fp32", "torch") or encoder.weight_bytes < _TINY
     # Half precision is known to be close for our own families. For others it is good enough to train on.
     full = full or (exact and not encoder.is_native)
     device = pick_device()
@@ -125,24 +127,30 @@ def _load(encoder: VisionEncoder, backend: Backend) -> Runtime:
 
 
 def embed_stream(
-    pictures: Iterable[Picture],
+    pictures: Iterable[tuple[Tag, Picture]],
     load: Callable[[], Runtime],
     decode: Callable[[Picture], Image.Image],
     failures: dict[str, str] | None,
-) -> Iterator[tuple[list[str], np.ndarray]]:
-    """Batches of hashes and vectors. The runtime is loaded only once there is a picture for it."""
+) -> Iterator[tuple[list[Tag], np.ndarray]]:
+    """Batches of the pictures' tags and vectors, on every core and in bounded memory.
+
+    The runtime is loaded only once there is a picture for it.
+    """
     pictures = iter(pictures)
     first = next(pictures, None)
     if first is None:
         return
     runtime = load()
-    batch: dict[str, np.ndarray] = {}
+    batch: dict[Tag, np.ndarray] = {}
     pool = ThreadPoolExecutor(threads(), "c2c-embed")
     try:
-        jobs = ((p.hash, pool.submit(lambda p: runtime.start(decode(p)), p)) for p in chain([first], pictures))
-        for hash, job in _ahead(jobs, 4 * threads() + 2 * runtime.batch):
+        jobs = (
+            ((tag, picture.hash), pool.submit(lambda each: runtime.start(decode(each)), picture))
+            for tag, picture in chain([first], pictures)
+        )
+        for (tag, hash), job in _ahead(jobs, 4 * threads() + 2 * runtime.batch):
             try:
-                batch[hash] = job.result()
+                batch[tag] = job.result()
             except UnreadablePicture as error:
                 if failures is None:
                     raise
@@ -156,8 +164,9 @@ def embed_stream(
         pool.shutdown(cancel_futures=True)
 
 
-def _ahead(jobs: Iterable[tuple[str, Future[np.ndarray]]], most: int) -> Iterator[tuple[str, Future[np.ndarray]]]:
-    waiting: deque[tuple[str, Future[np.ndarray]]] = deque()
+def _ahead(jobs: Iterable[tuple[Tag, Future[np.ndarray]]], most: int) -> Iterator[tuple[Tag, Future[np.ndarray]]]:
+    """The jobs in order, with up to `most` started ahead of the one that is handed on."""
+    waiting: deque[tuple[Tag, Future[np.ndarray]]] = deque()
     for job in jobs:
         waiting.append(job)
         while waiting and (len(waiting) > most or waiting[0][1].done()):

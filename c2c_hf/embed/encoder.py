@@ -3,20 +3,21 @@
 Features come from these files and a saved model holds a copy of them, so what is measured is what is shipped.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from c2c_hf.core.files import atomic_folder, write_json
+from c2c_hf.core.files import atomic_folder, read_folder, write_json
 from c2c_hf.core.messages import C2CError
 from c2c_hf.embed.architectures import FOLDED, ONE_TOWER, Preprocessing, Shape, is_native
 from c2c_hf.embed.checkpoint import Checkpoint
 from c2c_hf.embed.storage import (
     Tensors,
+    copy_with_digest,
     digest,
     key_of,
     link_or_copy,
@@ -25,6 +26,7 @@ from c2c_hf.embed.storage import (
     reading,
     save_tensors,
     shared_cache,
+    stamp,
     tensor_names,
 )
 
@@ -36,25 +38,41 @@ _NOT_THE_ENCODER = {"id2label", "label2id", "num_labels", "problem_type", "label
 _NOT_THE_ENCODER |= {"auto_map", "custom_pipelines", "torch_dtype", "label_descriptions"}
 
 
+T = TypeVar("T")
+
+
+class Replaced(C2CError):
+    """An encoder's files are no longer those that it was opened from."""
+
+
 @dataclass(frozen=True, eq=False)
 class VisionEncoder:
-    folder: Path
+    root: Path  # The folder that is replaced as a whole: a model's, or an entry of the shared cache.
+    part: str  # The sub-folder that holds the files, or "".
     config: Mapping[str, Any]
     processor: Mapping[str, Any]
     head: str | None  # The name of the stock classifier's last layer; None if transformers has no classifier for it.
     width: int
     size: int  # The shorter side that a picture needs.
+    weight_bytes: int
     fingerprint: str  # Computed from the content and never read from a file, so no model can pose as another.
 
     @classmethod
-    def load(cls, folder: Path) -> "VisionEncoder":
+    def load(cls, root: Path, part: str = "") -> "VisionEncoder":
+        """Reads the settings, and leaves the weights until they are needed."""
+        return read_folder(root, lambda now: cls._load(root, part, now / part))
+
+    @classmethod
+    def _load(cls, root: Path, part: str, folder: Path) -> "VisionEncoder":
         facts, config = load_settings(folder / FACTS), _own(load_settings(folder / "config.json"))
         processor = load_settings(folder / _PROCESSOR) if "pretrained_cfg" not in config else {}
         with reading(folder / WEIGHTS):
+            weight_bytes = (folder / WEIGHTS).stat().st_size
             fingerprint = key_of(config, processor, facts, digest(folder / WEIGHTS))
-        with suppress(KeyError):
-            return cls(folder, config, processor, facts["head"], facts["width"], facts["size"], fingerprint)
-        raise C2CError(f"{folder / FACTS} is damaged. Download or make it again.")
+        if not facts.keys() >= {"head", "width", "size"}:
+            raise C2CError(f"{folder / FACTS} is damaged. Download or make it again.")
+        head, width, size = facts["head"], facts["width"], facts["size"]
+        return cls(root, part, config, processor, head, width, size, weight_bytes, fingerprint)
 
     @classmethod
     def write(
@@ -68,20 +86,47 @@ class VisionEncoder:
     def is_native(self) -> bool:
         return is_native(self.config, self.processor)
 
+    @property
+    def folder(self) -> Path:
+        return self.root / self.part
+
+    def read(self, use: Callable[[Path], T]) -> T:
+        """Call `use` on a folder that holds exactly this encoder, though the model may have been saved again since."""
+
+        def checked(now: Path) -> T:
+            try:
+                unchanged = self._load(self.root, self.part, now / self.part).fingerprint == self.fingerprint
+            except C2CError:
+                unchanged = False
+            if not unchanged:
+                raise Replaced(f"The model in {self.root} was replaced while in use. Open it again.")
+            return use(now / self.part)
+
+        return read_folder(self.root, checked)
+
     def tensors(self) -> Tensors:
-        self.check_unchanged()
-        return load_tensors(self.folder / WEIGHTS)
+        return self.read(lambda folder: load_tensors(folder / WEIGHTS))
 
-    def check_unchanged(self) -> None:
-        """Weights are read late, and a project's model may have been replaced since it was opened."""
-        if VisionEncoder.load(self.folder).fingerprint != self.fingerprint:
-            raise C2CError(f"The model in {self.folder} was replaced while in use. Open it again.")
+    def copy_to(self, folder: Path, spares: Sequence[Path] = ()) -> None:
+        """Write a copy that shares its weights with no other folder, so that damage to one cannot reach the rest.
 
-    def copy_to(self, folder: Path) -> None:
-        self.check_unchanged()
+        `spares` are weights that are about to be deleted. One with the right content is taken over, to save copying.
+        """
+
+        def write_weights(source: Path) -> None:
+            (folder / WEIGHTS).unlink(missing_ok=True)
+            for spare in spares:
+                if _is_unshared(spare) and digest(spare) == digest(source / WEIGHTS):
+                    return link_or_copy(spare, folder / WEIGHTS)
+            copy_with_digest(source / WEIGHTS, folder / WEIGHTS)
+
         folder.mkdir(parents=True, exist_ok=True)
-        link_or_copy(self.folder / WEIGHTS, folder / WEIGHTS)
+        self.read(write_weights)
         _describe(folder, self.config, self.processor, {"head": self.head, "width": self.width, "size": self.size})
+
+
+def _is_unshared(file: Path) -> bool:
+    return not file.is_symlink() and file.stat().st_nlink == 1
 
 
 def write_index(folder: Path, shards: list[str]) -> None:
@@ -110,6 +155,7 @@ _CLASSIFIERS = {"siglip": "Siglip", "clip": "CLIP", "dinov2": "Dinov2", "vit": "
 
 
 def encoder_of(checkpoint: Checkpoint) -> VisionEncoder:
+    """From the shared cache, where a missing or damaged entry is made again."""
     if (checkpoint.folder / FACTS).exists():
         return VisionEncoder.load(checkpoint.folder)
     if not checkpoint.processor and "pretrained_cfg" not in checkpoint.config:
@@ -123,13 +169,30 @@ def encoder_of(checkpoint: Checkpoint) -> VisionEncoder:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         if not _intact(folder):
+            if (folder / WEIGHTS).exists():
+                _spoiled_mark(folder / WEIGHTS).touch()
             with atomic_folder(folder) as new:
                 (new / _convert(checkpoint, new).fingerprint).touch()
         return VisionEncoder.load(folder)
 
 
+def spoiled_through_cache(weights: Path) -> bool:
+    """Whether these weights are, or were, a hard link to a cache entry that has been overwritten.
+
+    Version 0.1 linked its models to the cache and kept no checksums, so this is all that can be known of them.
+    """
+    entries = (shared_cache() / "bodies").glob(f"*/{WEIGHTS}") if weights.stat().st_nlink > 1 else ()
+    return _spoiled_mark(weights).exists() or any(
+        entry.samefile(weights) and not _intact(entry.parent) for entry in entries
+    )
+
+
+def _spoiled_mark(weights: Path) -> Path:
+    return shared_cache() / "bodies" / f"{key_of(stamp(weights))}.spoiled"
+
+
 def _intact(folder: Path) -> VisionEncoder | None:
-    """Saved models hold hard links to the weights, so damage to one of them reaches this copy."""
+    """A cache entry holds an empty file that is named after the fingerprint it was made with."""
     with suppress(C2CError):
         encoder = VisionEncoder.load(folder)
         return encoder if (folder / encoder.fingerprint).exists() else None

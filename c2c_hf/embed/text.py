@@ -1,7 +1,7 @@
 """The text side of SigLIP and CLIP. Nothing is loaded until a prompt is new to this machine."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -39,15 +39,17 @@ class _Encoder:
 
     def encode(self, prompts: Sequence[str]) -> np.ndarray:
         prompts = [prompt.lower() for prompt in prompts]  # Both families were trained on lower case.
-        with self._lock:
-            cache = VectorCache(shared_cache() / "prompts" / self._key)
-            if new := [prompt for prompt in dict.fromkeys(prompts) if prompt not in cache]:
+
+        def compute(rows: np.ndarray) -> Iterator[tuple[list[int], np.ndarray]]:
+            if len(rows):
                 self._embed = self._embed or self._load()
                 with ThreadPoolExecutor(threads(), "c2c-text") as pool:
-                    for prompt, vector in zip(new, pool.map(self._embed, new), strict=True):
-                        cache.add([prompt], unit(vector))
-                cache.flush()
-            return cache.read(prompts, Shape.of(self._checkpoint.config, "text").width)
+                    for row, vector in zip(rows, pool.map(self._embed, (prompts[row] for row in rows)), strict=True):
+                        yield [row], unit(vector)
+
+        with self._lock:
+            cache = VectorCache(shared_cache() / "prompts" / self._key)
+            return cache.read(prompts, Shape.of(self._checkpoint.config, "text").width, compute)
 
     def _load(self) -> Callable[[str], np.ndarray]:
         runtime: Any

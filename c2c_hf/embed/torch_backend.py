@@ -17,7 +17,7 @@ from c2c_hf.core.messages import C2CError
 from c2c_hf.embed.architectures import FOLDED, Preprocessing, trim
 from c2c_hf.embed.checkpoint import Checkpoint
 from c2c_hf.embed.encoder import WEIGHTS, VisionEncoder
-from c2c_hf.embed.storage import load_tensors
+from c2c_hf.embed.storage import load_tensors, writing
 
 _PROBE = Image.radial_gradient("L").convert("RGB")
 _CROP_SHARE = 0.875  # The usual share of the shorter side that a processor keeps.
@@ -25,8 +25,7 @@ _CROP_SHARE = 0.875  # The usual share of the shorter side that a processor keep
 
 def load_network(encoder: VisionEncoder, labels: int = 2) -> Any:
     """The stock classifier with a new last layer, or the bare model where there is no classifier."""
-    encoder.check_unchanged()
-    return _load(encoder.folder, labels if encoder.head else None)[0]
+    return encoder.read(lambda folder: _load(folder, labels if encoder.head else None)[0])
 
 
 def last_layer(network: Any) -> Any:
@@ -84,8 +83,9 @@ def write_network(
     network: Any, folder: Path, processor: Mapping[str, Any], *, has_head: bool, **facts: int
 ) -> VisionEncoder:
     # Tensors have other names on disk than in memory, and only `save_pretrained` knows them.
-    with tempfile.TemporaryDirectory(dir=folder) as scratch, _loading(folder):
-        network.save_pretrained(scratch)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch, _quietly():
+        with writing(folder):
+            network.save_pretrained(scratch)
         saved = Checkpoint(Path(scratch))
         tensors = {name: array for shard in saved.shards for name, array in load_tensors(shard).items()}
         config = {key: value for key, value in saved.config.items() if key != FOLDED}  # Tuning moves that layer too.
@@ -131,18 +131,26 @@ def _load(folder: Path, labels: int | None) -> tuple[Any, list[str]]:
 
 @contextmanager
 def _loading(folder: Path) -> Iterator[None]:
-    """Without transformers' report that the new head is untrained, and with its errors as one line."""
+    """With transformers' errors as one line."""
+    try:
+        with _quietly():
+            yield
+    except (ImportError, OSError, ValueError, SafetensorError) as error:
+        cause = str(error).strip().partition("\n")[0][:200]
+        if isinstance(error, ImportError) and "timm" in str(error).lower():
+            raise C2CError("A timm backbone needs an extra: pip install 'c2c-hf[timm]'.") from error
+        raise C2CError(f"transformers cannot use {folder} as an image backbone: {cause}") from error
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Without transformers' progress bars, and its report that the new head is untrained."""
     logging = transformers.logging
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         yield
-    except (ImportError, OSError, ValueError, SafetensorError) as error:
-        cause = str(error).strip().partition("\n")[0][:200]
-        if isinstance(error, ImportError) and "timm" in str(error).lower():
-            raise C2CError("A timm backbone needs an extra: pip install 'c2c-hf[timm]'.") from error
-        raise C2CError(f"transformers cannot use {folder} as an image backbone: {cause}") from error
     finally:
         logging.set_verbosity(verbosity)
         if bars:
@@ -162,9 +170,13 @@ class TorchRuntime:
         self._lock = threading.Lock()
         # Bytes are a quarter of the copying, and leave the arithmetic to the device.
         self._bytes = Preprocessing.of(encoder.processor)
-        self._prepare = self._bytes.pixels if self._bytes else load_processor(encoder.folder, encoder.processor)
+        self._prepare = (
+            self._bytes.pixels
+            if self._bytes
+            else encoder.read(lambda folder: load_processor(folder, encoder.processor))
+        )
         self._aligned: list[torch.Tensor] = []
-        if found := load_tensors(encoder.folder / WEIGHTS, _PROJECTION.__eq__):
+        if found := encoder.read(lambda folder: load_tensors(folder / WEIGHTS, _PROJECTION.__eq__)):
             projection = torch.tensor(found[_PROJECTION], device=device)
             self._network.vision_model.register_forward_hook(
                 lambda module, inputs, output: self._aligned.append(output.pooler_output.float() @ projection.T)

@@ -1,24 +1,28 @@
-"""A model as a folder: its manifest, and writing it."""
+"""A model as a folder: its manifest, writing it, and checking that it is as it was written."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from c2c_hf.core.files import atomic_folder, write_json
+from c2c_hf.core.files import atomic_folder, read_folder, write_json
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.predictors import Layers, Predictor, to_arrays
 from c2c_hf.embed import Backbone
-from c2c_hf.embed.encoder import WEIGHTS, VisionEncoder, write_index
-from c2c_hf.embed.storage import load_settings, save_tensors
+from c2c_hf.embed.encoder import WEIGHTS, VisionEncoder, spoiled_through_cache, write_index
+from c2c_hf.embed.storage import digest, key_of, load_settings, save_tensors, tensor_names
 from c2c_hf.stats.ood import OodDetector
 
 MANIFEST = "c2c.json"
 PREDICTOR = "predictor.safetensors"
 NOVELTY = "novelty.safetensors"
 FORMAT = 1
+_STOCK_HEAD = "head.safetensors"
+# Publishing blanks these keys of a config, as they may hold a local path. No answer depends on them.
+_REDACTED = ("_name_or_path", "backbone", "label_names")
 
 
 @dataclass(frozen=True)
@@ -27,28 +31,103 @@ class Manifest:
     backbones: list[str]  # Hub ids, or the last part of a folder's path. For people: the weights are in the model.
     stock: bool  # Loads in `pipeline("image-classification")`.
     novelty: bool  # Can answer "none of these".
+    checksums: dict[str, str] = field(default_factory=dict)  # By file. Version 0.1 wrote none.
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
         if not (folder / MANIFEST).exists():
+            if (folder / PREDICTOR).exists():
+                raise _damaged(folder / MANIFEST)
             raise C2CError(f"{folder} holds no model of ours: it has no {MANIFEST}. Make one with `c2c learn`.")
-        fields = load_settings(folder / MANIFEST)
+        with _checking(folder / MANIFEST):
+            fields = load_settings(folder / MANIFEST)
         if fields.get("format") != FORMAT:
             raise C2CError(f"The model in {folder} has format {fields.get('format')}, not {FORMAT}. Upgrade c2c-hf.")
-        lists = [fields.get("labels"), fields.get("backbones")]
-        if not all(isinstance(names, list) and names and all(isinstance(n, str) for n in names) for names in lists):
-            raise C2CError(f"{folder / MANIFEST} is damaged. Download or make the model again.")
-        return cls(fields["labels"], fields["backbones"], bool(fields.get("stock")), bool(fields.get("novelty")))
+        labels, backbones, checksums = (
+            fields.get("labels", []),
+            fields.get("backbones", []),
+            fields.get("checksums", {}),
+        )
+        if not (_are_names(labels) and _are_names(backbones) and isinstance(checksums, dict)):
+            raise _damaged(folder / MANIFEST)
+        if any(Path(name).anchor or ".." in Path(name).parts for name in checksums):  # It may be a stranger's.
+            raise _damaged(folder / MANIFEST)
+        return cls(labels, backbones, bool(fields.get("stock")), bool(fields.get("novelty")), checksums)
 
     def write(self, folder: Path) -> None:
-        write_json(folder / MANIFEST, {"format": FORMAT, **asdict(self)})
+        """With the checksums of this manifest and of every file that is in the folder by now."""
+        names = [path.relative_to(folder).as_posix() for path in sorted(folder.rglob("*")) if path.is_file()]
+        checksums = {name: self._checksum(folder, name) for name in (MANIFEST, *names)}
+        write_json(folder / MANIFEST, {"format": FORMAT, **asdict(replace(self, checksums=checksums))})
 
-    def encoder_folders(self, folder: Path) -> list[Path]:
-        """Only a stock model has one at the top, so the stock pipeline cannot load another with an untrained head."""
-        return [folder] if self.stock else [folder / f"backbone-{index}" for index in range(len(self.backbones))]
+    def verify(self, folder: Path) -> None:
+        """Raises an error that names the first file which is not as it was saved."""
+        for name, expected in self.checksums.items():
+            with _checking(folder / name):
+                if self._checksum(folder, name) != expected:
+                    raise _damaged(folder / name)
+        if not self.checksums:
+            weights = [folder / part / WEIGHTS for part in self.encoder_parts]
+            for file in (*weights, folder / PREDICTOR, *[folder / NOVELTY] * self.novelty, *folder.glob(_STOCK_HEAD)):
+                with _checking(file):
+                    tensor_names(file)  # Fails unless the file is as long as its header says.
+                    if file in weights and spoiled_through_cache(file):
+                        raise _damaged(file)
+
+    @property
+    def encoder_parts(self) -> list[str]:
+        """Each backbone's sub-folder. Only a stock model's is at the top, so the stock pipeline refuses the others."""
+        return [""] if self.stock else [f"backbone-{index}" for index in range(len(self.backbones))]
+
+    def _checksum(self, folder: Path, name: str) -> str:
+        """JSON counts by its content, so that other line endings or indentation are no damage."""
+        if name == MANIFEST:  # Publishing hides the names of local backbones.
+            return key_of(self.labels, len(self.backbones), self.stock, self.novelty)
+        if name.endswith(".json"):
+            settings = load_settings(folder / name)
+            return key_of(_unredacted(settings) if Path(name).name == "config.json" else settings)
+        return digest(folder / name)
 
 
-_STOCK_HEAD = "head.safetensors"
+def is_intact(model_folder: Path) -> bool:
+    """Whether the folder holds a model that loads and whose files are as they were saved. Reads no large file twice."""
+
+    def check(folder: Path) -> None:
+        manifest = Manifest.read(folder)
+        manifest.verify(folder)
+        for part in manifest.encoder_parts:
+            VisionEncoder.load(folder, part)
+
+    try:
+        read_folder(Path(model_folder), check)
+    except C2CError:
+        return False
+    return True
+
+
+def _are_names(names: object) -> bool:
+    return isinstance(names, list) and bool(names) and all(isinstance(name, str) for name in names)
+
+
+def _unredacted(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _unredacted(inner) for key, inner in value.items() if key not in _REDACTED}
+    return value
+
+
+def _damaged(file: Path) -> C2CError:
+    return C2CError(
+        f"{file} is missing or damaged: it is not what was saved. "
+        "Make the model again with `c2c retrain`, or download it again."
+    )
+
+
+@contextmanager
+def _checking(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (C2CError, FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
+        raise _damaged(file) from error
 
 
 def loads_in_stock_pipeline(backbones: Sequence[Backbone], head: Predictor) -> bool:
@@ -68,15 +147,17 @@ def save_model(
 ) -> None:
     """Replace `folder` in one step. `tuned` is a fine-tuned `backbone.classifier`, whose last layer `head` repeats."""
     folder = Path(folder)
-    if folder.exists() and not (folder / MANIFEST).exists() and (folder.is_file() or any(folder.iterdir())):
+    is_ours = (folder / MANIFEST).exists() or (folder / PREDICTOR).exists()
+    if folder.exists() and not is_ours and (folder.is_file() or any(folder.iterdir())):
         raise C2CError(f"{folder} holds something other than a model of ours. Move it, or choose another folder.")
     names = [Path(backbone.id).name if Path(backbone.id).is_absolute() else backbone.id for backbone in backbones]
     manifest = Manifest(list(labels), names, loads_in_stock_pipeline(backbones, head), novelty is not None)
     with atomic_folder(folder) as new:
         encoders = [backbone.encoder for backbone in backbones]
         if tuned is None:
-            for encoder, place in zip(encoders, manifest.encoder_folders(new), strict=True):
-                encoder.copy_to(place)
+            last_weights = [*folder.glob(WEIGHTS), *folder.glob(f"backbone-*/{WEIGHTS}")]
+            for encoder, part in zip(encoders, manifest.encoder_parts, strict=True):
+                encoder.copy_to(new / part, last_weights)
         else:
             from c2c_hf.embed.torch_backend import write_network
 
@@ -89,9 +170,9 @@ def save_model(
         save_tensors(new / PREDICTOR, to_arrays(head))
         if novelty:
             save_tensors(new / NOVELTY, novelty.arrays())
+        manifest.write(new)  # Before the extra files, such as the card, which their owners may rewrite.
         for name, content in (extra_files or {}).items():
             (new / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        manifest.write(new)
 
 
 def _add_stock_head(

@@ -15,7 +15,7 @@ from c2c_hf.core.vectors import unit
 from c2c_hf.download import Downloader
 from c2c_hf.embed import Backbone
 from c2c_hf.gather import copy_file
-from c2c_hf.model import Classifier
+from c2c_hf.model import Classifier, Prediction
 from c2c_hf.model.inputs import Input, to_picture
 from c2c_hf.project import evaluation, learning, rebuilding, record, rows, sharing, upkeep
 from c2c_hf.project.folder import Folder
@@ -122,7 +122,7 @@ class Project:
         top: int = 1,
         none_of_these: bool = False,
         allow_private_hosts: bool = False,
-    ) -> list[Row]:
+    ) -> list[Prediction]:
         """A row for each picture among files, folders, URLs and PIL images; an unreadable one has an "error"."""
         return self.model.predict(
             images,

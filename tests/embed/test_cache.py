@@ -1,5 +1,7 @@
+import errno
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,11 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ImageOps
 
-from c2c_hf.core.pictures import Picture, UnreadablePicture
+from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture
 from c2c_hf.core.views import VIEWS
 from c2c_hf.embed import Backbone, forget
 from c2c_hf.embed import cache as cache_module
 from c2c_hf.embed.cache import VectorCache
+from c2c_hf.embed.storage import load_tensors, save_tensors
 from tests.support.backbones import blotches
 from tests.support.models import tiny_dinov2
 
@@ -51,7 +54,7 @@ def test_features_do_not_depend_on_other_pictures(family, folders, pictures):
     assert np.array_equal(backbone.features(pictures, exact=False).vectors, alone)
 
 
-def test_features_of_different_specs_never_mix(backbone, pictures, tmp_path, monkeypatch):
+def test_features_of_different_cache_keys_never_mix(backbone, pictures, tmp_path, monkeypatch):
     monkeypatch.setattr("c2c_hf.embed.backends._TINY", 0)
     monkeypatch.setitem(VIEWS, "flipped", ImageOps.flip)
     cache, everything = tmp_path / "features", list(range(len(pictures)))
@@ -98,7 +101,83 @@ def test_a_damaged_shard_is_embedded_again(backbone, pictures, tmp_path):
     assert uncached(backbone, pictures, tmp_path) == [0, 1]
 
 
-def test_forgetting_reaches_every_spec(backbone, pictures, tmp_path):
+@pytest.mark.parametrize("released", [False, True])
+def test_a_damaged_row_is_embedded_again_once(released, backbone, pictures, tmp_path):
+    expected = backbone.features(pictures, exact=False, cache=tmp_path).vectors
+    (shard,) = tmp_path.glob("*/*.safetensors")
+    tensors = load_tensors(shard)
+    if released:  # With no checksums, only a row of zeros can be told.
+        del tensors["checksums"]
+    tensors["vectors"][2] *= 0 if released else -1
+    save_tensors(shard, tensors)
+    assert uncached(backbone, pictures, tmp_path) == [2]
+    assert np.array_equal(backbone.features(pictures, exact=False, cache=tmp_path).vectors, expected)
+    assert uncached(backbone, pictures, tmp_path) == []
+
+
+@pytest.mark.parametrize(("cache", "bare"), [("store/features", 1), ("features", 0)])
+def test_an_original_and_its_stored_copies_never_share_features(cache, bare, backbone, tmp_path):
+    original, cache = blotches(1, (300, 200)), tmp_path / cache
+    versions = [original, PictureStore(tmp_path / "8", 8).add(original.source)]
+    versions += [] if bare else [PictureStore(tmp_path / "16", 16).add(original.source)]  # A project has one store.
+    alone = np.concatenate([backbone.features([each], exact=True).vectors for each in versions])
+    assert len(np.unique(alone, axis=0)) == len(versions)
+    for each in versions:
+        backbone.warm([each], cache=cache, exact=True)
+    assert np.array_equal(backbone.features(without_pixels(versions), exact=True, cache=cache).vectors, alone)
+    (folder,) = cache.iterdir()
+    assert np.array_equal(VectorCache(folder).read([original.hash], 64)[0], alone[bare])  # As version 0.1 wrote it.
+    forget(cache, [original.hash])
+    assert not list(folder.glob("*.safetensors"))
+
+
+def test_a_lazy_sequence_is_read_once_and_then_only_where_the_cache_lacks(backbone, pictures, tmp_path):
+    asked = []
+
+    class Lazy(Sequence):
+        def __len__(self):
+            return len(pictures)
+
+        def __iter__(self):
+            asked.append("all")
+            return iter(pictures)
+
+        def __getitem__(self, row):
+            asked.append(row)
+            return pictures[row]
+
+    backbone.warm(pictures[:5], cache=tmp_path)
+    backbone.features(Lazy(), exact=False, cache=tmp_path)
+    assert asked == ["all", 5]
+
+
+@pytest.mark.parametrize("number", [errno.EACCES, errno.EROFS])
+def test_a_read_only_cache_is_read_and_the_rest_is_computed(number, backbone, pictures, tmp_path, monkeypatch):
+    def refuse(*arguments, **options):
+        raise OSError(number, "read-only")
+
+    expected = backbone.features(pictures, exact=False).vectors
+    backbone.warm(pictures[:2], cache=tmp_path)
+    monkeypatch.setattr(Path, "mkdir", refuse)  # Every write starts with it, and permissions do not bind root.
+    monkeypatch.setattr(cache_module, "_LARGE", 8)
+    found = backbone.features([*without_pixels(pictures[:2]), *pictures[2:]], exact=False, cache=tmp_path).vectors
+    assert np.array_equal(found, expected) and len(list(tmp_path.glob("*/*"))) == 1
+
+
+def test_small_shards_are_merged_without_loss_even_under_a_reader(tmp_path, monkeypatch):
+    names, reader = [str(number) for number in range(1, 21)], VectorCache(tmp_path)
+    for name in names:
+        reader.add([name], np.float32([[name]]))
+        reader.flush()
+    monkeypatch.setattr(cache_module, "_MOST_SMALL_SHARDS", 5)
+    monkeypatch.setattr(cache_module, "_SHARD_ROWS", 10)
+    allocate = reader._allocate  # Called once the first shard has been read.
+    monkeypatch.setattr(reader, "_allocate", lambda *shape: VectorCache(tmp_path) and allocate(*shape))
+    assert reader.read(names, 1)[:, 0].tolist() == list(range(1, 21))
+    assert len(list(tmp_path.glob("*.safetensors"))) == 2
+
+
+def test_forgetting_reaches_every_cache_key(backbone, pictures, tmp_path):
     before = backbone.features(pictures, exact=False, cache=tmp_path).vectors
     other = replace(backbone, precision="torch")
     other.warm(pictures[1:2], cache=tmp_path)

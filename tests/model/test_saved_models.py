@@ -87,7 +87,6 @@ def test_a_model_stands_alone_and_shares_its_backbones_features(pictures, tmp_pa
     backbone = Backbone.open(tiny_dinov2(tmp_path / "private", seed=5))
     backbone.warm(pictures, cache=tmp_path / "features", exact=True)
     folder = saved(backbone, tmp_path / "model")
-    assert (folder / "backbone.safetensors").samefile(backbone.encoder.folder / "backbone.safetensors")
     assert not any(tmp_path.name in file.read_text("utf-8") for file in folder.glob("*.json"))
     moved = shutil.copytree(folder, tmp_path / "moved")
     for gone in (folder, tmp_path / "private", backbone.encoder.folder):

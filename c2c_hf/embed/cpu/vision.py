@@ -7,6 +7,7 @@ from math import isqrt
 import numpy as np
 from PIL import Image
 
+from c2c_hf.core.files import unless_read_only
 from c2c_hf.core.messages import C2CError
 from c2c_hf.embed.architectures import ONE_TOWER, Preprocessing, Shape
 from c2c_hf.embed.backends import REVISION, Backend
@@ -49,7 +50,8 @@ def _quantised(vision: VisionEncoder, shape: Shape, levels: int) -> Tower:
     with suppress(C2CError):
         return Tower(load_tensors(path))
     weights = quantise(tower(vision.tensors(), shape), shape, levels)
-    save_tensors(path, weights)
+    with unless_read_only():
+        save_tensors(path, weights)
     return weights
 
 
