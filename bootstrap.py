@@ -14,6 +14,12 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
+# Tests reach no network, so the default backbone (1.5 GB, once) goes into the Hugging Face cache before them.
+FETCH_BACKBONE = """
+from c2c_hf.embed import DEFAULT_BACKBONE
+from c2c_hf.embed.checkpoint import Checkpoint
+Checkpoint.find(DEFAULT_BACKBONE)
+"""
 
 
 def run(program: str, *arguments: str, cwd: Path | None = ROOT) -> None:
@@ -43,7 +49,9 @@ def main() -> None:
         run("ruff", "format", "--check")
         run("mypy")
         run("lint-imports")
-        run("pytest", "-q", "--numprocesses=auto", "--maxprocesses=4", *options)
+        if subprocess.run([str(BIN / "python"), "-c", FETCH_BACKBONE], cwd=ROOT).returncode:
+            print("WARNING: the default backbone could not be downloaded, so its tests cannot run.", flush=True)
+        run("pytest", "-q", "-rfEs", "--numprocesses=auto", "--maxprocesses=4", *options)
 
 
 if __name__ == "__main__":

@@ -4,9 +4,15 @@ import ipaddress
 import os
 import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+# Where huggingface_hub keeps the user's downloads. Importing it to ask would fix its settings too early.
+_USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "huggingface")
+_USER_HUB = os.environ.pop("HF_HUB_CACHE", None) or Path(os.environ.get("HF_HOME", _USER_CACHE), "hub")
+os.environ.setdefault("TESTS_USER_HUB_CACHE", str(Path(_USER_HUB).expanduser().absolute()))
 
 # Libraries read these on import, and subprocesses inherit them.
 _HOME = tempfile.TemporaryDirectory(prefix="c2c-tests-", ignore_cleanup_errors=True)
