@@ -75,12 +75,16 @@ class LearnTab:
                     info="They are learned again from a few of its dataset's links.",
                     visible=desks.extends,
                 )
-                button = gr.Button("Learn", variant="primary", elem_id="learn")
+                self.button = gr.Button("Learn", variant="primary", elem_id="learn")
                 if not desks.hosted:
                     self.fields |= _settings_fields()
             with gr.Column(scale=2, min_width=320):
                 self.classes = panel("classes")
-        self.started = button.click(self._start, [self.names, self.extend, *self.fields.values()])
+        for control in (*self.fields.values(), self.button):
+            control.interactive = (
+                False  # Until `fill_form` has brought the saved settings, which replace what is there.
+            )
+        self.started = self.button.click(self._start, [self.names, self.extend, *self.fields.values()])
 
     def refresh(self, after: Any) -> None:
         after(self._cards, None, self.classes)
@@ -89,9 +93,9 @@ class LearnTab:
         def fill(request: gr.Request) -> list[Any]:
             with told():
                 form = self._form(self.desks.of(request.session_hash).project.settings)
-            return list(form.values())
+            return [*(gr.update(value=value, interactive=True) for value in form.values()), gr.update(interactive=True)]
 
-        after(fill, None, list(self.fields.values()))
+        after(fill, None, [*self.fields.values(), self.button])
 
     def reset_form(self, after: Any) -> None:
         """What failed stays typed, to be put right."""

@@ -25,15 +25,16 @@ def visit(browser):
     """Opens an address as a new visitor. Afterwards, no page may have thrown or wanted anything from elsewhere."""
     pages, faults = [], []
 
-    def visit(address):
+    def visit(address, before=lambda page: None, wait="#heading h1"):
         page = browser.new_page(viewport={"width": 1280, "height": 900})
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", faults.append)
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         page.on("request", lambda each: each.url.startswith((address, "data:", "blob:")) or faults.append(each.url))
         pages.append(page)
+        before(page)
         page.goto(address)
-        page.wait_for_selector("#heading h1")
+        page.wait_for_selector(wait)
         return page
 
     yield visit

@@ -19,6 +19,24 @@ PASTE = """bytes => {
     document.body.dispatchEvent(new ClipboardEvent("paste", {clipboardData, bubbles: true}));
 }"""
 
+# A slow machine, made certain: the page hears that its stream of answers has closed only when `held` is emptied.
+HOLD_CLOSINGS = """
+window.held = [];
+const fetchAtOnce = window.fetch;
+window.fetch = async (resource, options) => {
+    const reply = await fetchAtOnce(resource, options);
+    if (!reply.url.includes("/queue/data")) return reply;
+    const transform = async (text, output) => {
+        for (const message of text.split(/(?<=\\n\\n)/)) {
+            if (window.holding && message.includes("close_stream")) await new Promise((go) => held.push(go));
+            output.enqueue(message);
+        }
+    };
+    const texts = reply.body.pipeThrough(new TextDecoderStream()).pipeThrough(new TransformStream({transform}));
+    return new Response(texts.pipeThrough(new TextEncoderStream()), reply);
+};
+"""
+
 
 @pytest.fixture
 def address(tmp_path):
@@ -116,6 +134,36 @@ def test_learning_shows_its_stages_outlives_a_reload_and_can_be_cancelled(
     release.set()
     expect(page.locator("#job")).to_contain_text("Cancelled")
     assert Project(tmp_path / "project").classes == []
+
+
+def test_a_click_is_answered_though_the_stream_of_answers_closes_just_then(visit, address):
+    page = visit(address, before=lambda page: page.add_init_script(HOLD_CLOSINGS))
+    expect(page.get_by_label("Pictures a class")).to_have_value("100")
+    page.evaluate("window.holding = true")
+    open_tab(page, "Results")
+    open_tab(page, "Learn")
+    while not page.evaluate("held.length"):
+        page.wait_for_timeout(50)
+    with page.expect_response("**/queue/join*") as joined:
+        page.locator("#learn").click()
+    joined.value.finished()
+    page.wait_for_timeout(500)  # For the page to take in that the click was queued.
+    page.evaluate("window.holding = false; held.forEach((go) => go())")
+    expect(page.locator(".toast-body")).to_contain_text("Type two names", timeout=20_000)
+
+
+def test_nothing_can_be_typed_that_the_saved_settings_would_overwrite(visit, address):
+    held = []
+    page = visit(address, before=lambda page: page.route("**/queue/join*", lambda r: held.append(r)), wait="#learn")
+    page.get_by_role("button", name="Settings").click()
+    controls = [*map(page.get_by_label, ("Kind of thing", "Pictures a class", "Engines")), page.locator("#learn")]
+    assert [control.is_disabled() for control in controls] == [True] * 4
+    page.route("**/queue/join*", lambda request: request.continue_())
+    for request in held:
+        request.continue_()
+    for control in controls:
+        expect(control).to_be_enabled()
+    expect(page.get_by_label("Pictures a class")).to_have_value("100")
 
 
 def test_names_stay_text(visit, address, small_backbone, tmp_path, monkeypatch):
