@@ -53,8 +53,8 @@ def test_a_file_is_on_disk_before_its_name_and_its_new_folders_after(steps):
 
 def test_a_folder_is_on_disk_before_its_name(steps):
     with atomic_folder(Path("folder")) as new:
-        (new / "file").write_text("x")
-    assert steps == [*inodes("folder/file", "folder"), "rename", *inodes(".")]
+        write_json(new / "file", 1)
+    assert steps == ["rename", *inodes("folder/file", "folder"), "rename", *inodes(".")]
 
 
 def test_a_cache_need_not_wait_for_the_disk(steps):

@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
+_unfinished_folders: set[Path] = set()  # `atomic_folder` syncs their files at the end, so `atomic` need not.
 
 
 @contextmanager
@@ -26,6 +27,7 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
     made again and whose reader notices the damage.
     """
     changed = _make_parents(path)
+    durable = durable and _unfinished_folders.isdisjoint(path.parents)
     temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with _blaming(path, temporary):
@@ -55,6 +57,7 @@ def atomic_folder(path: Path) -> Iterator[Path]:
             shutil.rmtree(leftover, ignore_errors=True)
 
     tidy()
+    _unfinished_folders.add(new)
     try:
         with _blaming(path, new):
             new.mkdir()
@@ -65,6 +68,7 @@ def atomic_folder(path: Path) -> Iterator[Path]:
             new.rename(path)
             _sync(*changed)
     finally:
+        _unfinished_folders.discard(new)
         tidy()
 
 

@@ -62,7 +62,7 @@ class VectorCache:
         pending, self._pending, self._pending_rows = self._pending, [], 0
         if self._folder and pending:
             with unless_read_only():
-                _write(self._folder, pending)
+                _write(self._folder, pending, durable=False)  # A torn row fails its checksum.
         self._flushed = time.monotonic()
 
     def read(self, names: Iterable[str], width: int, compute: Compute = lambda positions: ()) -> np.ndarray:
@@ -236,7 +236,7 @@ def _merge_small_shards(folder: Path) -> None:
                 path.unlink()
 
 
-def _write(folder: Path, entries: Sequence[tuple[np.ndarray, np.ndarray]]) -> None:
+def _write(folder: Path, entries: Sequence[tuple[np.ndarray, np.ndarray]], *, durable: bool = True) -> None:
     if entries:
         keys = np.concatenate([keys for keys, _ in entries])
         vectors = np.concatenate([vectors for _, vectors in entries], dtype=np.float32)
@@ -245,7 +245,7 @@ def _write(folder: Path, entries: Sequence[tuple[np.ndarray, np.ndarray]]) -> No
             "vectors": vectors,
             "checksums": _checksums(keys, vectors),
         }
-        save_tensors(folder / f"{uuid.uuid4().hex}.safetensors", tensors)
+        save_tensors(folder / f"{uuid.uuid4().hex}.safetensors", tensors, durable=durable)
 
 
 def _checksums(keys: np.ndarray, vectors: np.ndarray) -> np.ndarray:

@@ -109,8 +109,8 @@ def tensor_names(path: Path) -> list[str]:
         return file.keys()
 
 
-def save_tensors(path: Path, tensors: Mapping[str, np.ndarray]) -> None:
-    with atomic(path) as temporary:
+def save_tensors(path: Path, tensors: Mapping[str, np.ndarray], *, durable: bool = True) -> None:
+    with atomic(path, durable=durable) as temporary:
         temporary.touch()
         mode = temporary.stat().st_mode
         with writing(path):
