@@ -91,7 +91,7 @@ def say_report(report: "Report", as_json: bool) -> None:
 
 def key_values(texts: Iterable[str], option: str) -> dict[str, Any]:
     """KEY=VALUE, where the value is YAML."""
-    import yaml
+    from c2c_hf.readers.tables import parse_yaml
 
     values = {}
     for text in texts:
@@ -100,8 +100,8 @@ def key_values(texts: Iterable[str], option: str) -> dict[str, Any]:
             if not equals:
                 raise ValueError
             exponent = re.fullmatch(r"[\d.]+e-?\d+", value.strip(), re.IGNORECASE)  # YAML takes 1e-3 for text.
-            values[key.strip().replace("-", "_")] = float(value) if exponent else yaml.safe_load(value)
-        except (yaml.YAMLError, ValueError):
+            values[key.strip().replace("-", "_")] = float(value) if exponent else parse_yaml(value, f"{option} {key}")
+        except ValueError:
             raise C2CError(f"Cannot read {option} {text}; write KEY=VALUE, such as epochs=20.") from None
     return values
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 DELIMITERS = ",;\t|"
 MAX_YAML_BYTES = 4_000_000
 _MAX_YAML_DEPTH = 30
+_MAX_YAML_REPEATED = 2_000_000  # Values and characters that a document's aliases may stand for.
 _NOT_TEXT = (".xlsx", ".xls", ".ods", ".numbers", ".docx", ".rtf")
 _HEADER_WITHIN = 30  # Lines; spreadsheets often carry a title and notes above the header.
 _YEAR_FIRST = re.compile(r"(\d{4})(?:([-/.])(\d\d?)(?:\2(\d\d?)(?:[T ]\d\d?:\d\d.*)?)?|(\d\d)(\d\d))?")
@@ -171,22 +172,25 @@ def parquet_bytes(rows: Sequence[Mapping[str, Any]], columns: Mapping[str, Any])
 
 
 def read_yaml(path: Path | str, *, as_text: bool = False) -> Any:
+    return parse_yaml("".join(read_lines(Path(path), MAX_YAML_BYTES)), path, as_text=as_text)
+
+
+def parse_yaml(text: str, source: Path | str, *, as_text: bool = False) -> Any:
     """One YAML document. With `as_text` every value stays as typed, so `no` and `007` can be names."""
     import yaml
 
-    text = "".join(read_lines(Path(path), MAX_YAML_BYTES))
     name = "BaseLoader" if as_text else "SafeLoader"
     loader = getattr(yaml, "C" + name if yaml.__with_libyaml__ else name)
     try:
-        _check_yaml(yaml.parse(text, loader), path)
+        _check_yaml(yaml.parse(text, loader), source)
         return yaml.load(text, loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise C2CError(
-            f"{path}, line {line}: not valid YAML ({error.problem}); indent with spaces and quote unusual values."
+            f"{source}, line {line}: not valid YAML ({error.problem}); indent with spaces and quote unusual values."
         ) from None
     except (yaml.YAMLError, ValueError) as error:
-        raise C2CError(f"{path} is not valid YAML ({str(error).splitlines()[0]}); correct it.") from None
+        raise C2CError(f"{source} is not valid YAML ({str(error).splitlines()[0]}); correct it.") from None
 
 
 def parse_date(value: date | int | str, end: bool = False) -> date:
@@ -210,26 +214,57 @@ def lies_within(period: date | int | str, since: date | None, until: date | None
     return (since or date.min) <= parse_date(period) and parse_date(period, end=True) <= (until or date.max)
 
 
-def _check_yaml(events: Any, path: Path | str) -> None:
-    """PyYAML keeps the last of two equal keys in silence, and its C loader overflows the stack on deep nesting."""
+@dataclass
+class _YamlNode:
+    """A value, measured as if its aliases were written out."""
+
+    anchor: str | None
+    keys: set[str] | None = None  # Of a mapping.
+    children: int = 0
+    size: int = 1  # Values and characters.
+    depth: int = 0
+
+
+def _check_yaml(events: Any, source: Path | str) -> None:
+    """Refuse what PyYAML would not.
+
+    It keeps the last of two equal keys in silence, its C loader overflows the stack on deep nesting, and a few lines
+    of nested aliases can stand for gigabytes.
+    """
     import yaml
 
-    open_nodes: list[tuple[set[str] | None, list[None]]] = []  # A mapping's keys (None for a list), and its children.
+    parents = [_YamlNode(None)]
+    anchored: dict[str | None, _YamlNode] = {}
+    repeated = 0
     for event in events:
-        if isinstance(event, yaml.CollectionEndEvent):
-            open_nodes.pop()
-        elif isinstance(event, yaml.NodeEvent) and open_nodes:
-            keys, children = open_nodes[-1]
-            if keys is not None and len(children) % 2 == 0 and isinstance(event, yaml.ScalarEvent):
+        if isinstance(event, yaml.CollectionStartEvent):
+            parents.append(_YamlNode(event.anchor, set() if isinstance(event, yaml.MappingStartEvent) else None))
+            node = None
+        elif isinstance(event, yaml.CollectionEndEvent):
+            node = parents.pop()
+        elif isinstance(event, yaml.AliasEvent):
+            node = anchored.get(event.anchor, _YamlNode(None))  # The loader reports one that is not defined.
+            repeated += node.size
+            if repeated > _MAX_YAML_REPEATED or any(parent.anchor == event.anchor for parent in parents):
+                raise C2CError(f"{source} repeats too much through aliases (*{event.anchor}); write the values out.")
+        elif isinstance(event, yaml.ScalarEvent):
+            node = _YamlNode(event.anchor, size=1 + len(event.value))
+            if (keys := parents[-1].keys) is not None and parents[-1].children % 2 == 0:
                 if event.value in keys:
                     line = event.start_mark.line + 1 if event.start_mark else 1
-                    raise C2CError(f"{path}, line {line}: the key {event.value!r} appears twice; keep one.")
+                    raise C2CError(f"{source}, line {line}: the key {event.value!r} appears twice; keep one.")
                 keys.add(event.value)
-            children.append(None)
-        if isinstance(event, yaml.CollectionStartEvent):
-            open_nodes.append((set() if isinstance(event, yaml.MappingStartEvent) else None, []))
-            if len(open_nodes) > _MAX_YAML_DEPTH:
-                raise C2CError(f"{path} is nested more than {_MAX_YAML_DEPTH} levels deep; flatten it.")
+        else:
+            continue
+        parent = parents[-1]
+        if node:
+            if node.anchor:
+                anchored[node.anchor] = node
+            parent.children += 1
+            parent.size += node.size
+            parent.depth = max(parent.depth, node.depth + 1)
+        if len(parents) - 2 + max(parent.depth, 1) > _MAX_YAML_DEPTH:
+            raise C2CError(f"{source} is nested more than {_MAX_YAML_DEPTH} levels deep; flatten it.")
 
 
 def _columns(cells: Sequence[str], aliases: Aliases | None) -> list[str]:

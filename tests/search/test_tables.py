@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from c2c_hf.cli.console import key_values
 from c2c_hf.core.messages import C2CError
 from c2c_hf.readers.tables import parse_date, read_table, read_yaml
 
@@ -34,6 +35,17 @@ def test_a_missing_file():
         read_table("gone.csv", ["label"])
 
 
+def aliases(levels, copies):
+    lines = (f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * copies)}]\n" for n in range(levels))
+    return "a0: &a0 x\n" + "".join(lines)
+
+
+def test_yaml_may_repeat_a_little_and_an_options_value_is_checked_too():
+    assert read_yaml(saved("r.yaml", aliases(2, 2)))["a2"] == [["x", "x"], ["x", "x"]]
+    with pytest.raises(C2CError, match="--set classes repeats too much"):
+        key_values([f"classes={aliases(9, 9)}"], "--set")
+
+
 def test_yaml_keeps_its_types_and_allows_a_key_in_two_places():
     assert read_yaml(saved("r.yaml", "a: [1, {a: a}]\nb: {a: no}")) == {"a": [1, {"a": "a"}], "b": {"a": False}}
 
@@ -46,6 +58,10 @@ def test_yaml_keeps_its_types_and_allows_a_key_in_two_places():
         ("a: 2019-13-01", "not valid YAML"),
         ("a: !!python/name:os.getcwd", "not valid YAML"),
         pytest.param("[" * 50 + "]" * 50, "levels deep", id="deep"),
+        pytest.param(aliases(9, 9), "repeats too much", id="wide aliases"),
+        pytest.param(aliases(50, 1), "levels deep", id="deep aliases"),
+        ("a: &a [*a]", "repeats too much"),
+        ("a: *b", "undefined alias"),
     ],
 )
 def test_bad_yaml(text, said):
