@@ -9,9 +9,10 @@ from itertools import islice
 from pathlib import Path
 
 from c2c_hf.core.messages import Progress, silent
-from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture
+from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture, shrink
 from c2c_hf.download import Downloader, Link, Outcome
 from c2c_hf.search import Hit, Query, Searcher
+from c2c_hf.search.engines.table import SavedHit
 
 _SEARCH_THREADS = 4
 # Classes whose results come this close together share a round of downloads.
@@ -63,7 +64,7 @@ class _Tally:
             if self.full:
                 return
             outcome = outcomes[hit.url]
-            self.found.append((hit, outcome))
+            self.found.append((hit.plain() if isinstance(hit, SavedHit) else hit, outcome))
             if outcome.picture and outcome.picture not in self.pictures:
                 self.pictures.add(outcome.picture)
                 self.usable += 1
@@ -126,8 +127,12 @@ def receive(
 
 def fetch_hits(hits: Sequence[Hit], downloader: Downloader) -> Generator[Outcome]:
     """Local files are copied and links downloaded, into the downloader's store."""
-    yield from (copy_file(hit.url, downloader.store) for hit in hits if hit.local)
-    if links := [Link(hit.url, hit.thumbnail) for hit in hits if not hit.local]:
+    saved = [hit for hit in hits if isinstance(hit, SavedHit)]
+    others = [hit for hit in hits if not isinstance(hit, SavedHit)]
+    # Shard by shard, so that each archive is indexed once.
+    yield from (_copy_saved(hit, downloader.store) for hit in sorted(saved, key=lambda hit: hit.saved.shard))
+    yield from (copy_file(hit.url, downloader.store) for hit in others if hit.local)
+    if links := [Link(hit.url, hit.thumbnail) for hit in others if not hit.local]:
         yield from downloader.get(links)
 
 
@@ -136,6 +141,19 @@ def copy_file(path: str, store: PictureStore) -> Outcome:
         return Outcome(path, "ok", picture=store.add(Path(path)).hash)
     except UnreadablePicture as error:
         return Outcome(path, "unreadable", error.reason)
+
+
+def _copy_saved(hit: SavedHit, store: PictureStore) -> Outcome:
+    """It is stored under the hash of what its link gave, like a picture that we downloaded and shrank ourselves."""
+    try:
+        hash = hit.saved.hash
+        if hash is None:
+            hash = store.add(hit.saved.read()).hash
+        elif not store.has(hash):
+            store.put(hash, shrink(hit.saved.read(), store.size))
+    except UnreadablePicture as error:
+        return Outcome(hit.url, "unreadable", error.reason)
+    return Outcome(hit.url, "ok", picture=hash)
 
 
 def _hits(want: Wanted, searcher: Searcher) -> Iterator[Hit]:

@@ -1,12 +1,13 @@
 """Tables, YAML and dates, read as people save and type them."""
 
 import calendar
+import codecs
 import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import islice
@@ -47,24 +48,38 @@ def read_table(path: Path | str, required: Sequence[str], aliases: Aliases | Non
     lines = read_lines(path)
     header = find_header(lines, required, aliases)
     if header is None:
-        raise _no_columns(str(path), required, next((line.strip() for line in lines if line.strip()), ""))
+        raise NoColumns(path, [required], lines)
     return rows_below(header, lines, path)
 
 
 def read_lines(path: Path, max_bytes: int | None = None) -> list[str]:
     """A text file's lines, each with its newline."""
-    if path.suffix.lower() in _NOT_TEXT:
-        raise C2CError(f'{path} is not plain text; save it as "CSV UTF-8" or as UTF-8 text.')
+    refuse_documents(path)
     try:
         if max_bytes is not None and path.stat().st_size > max_bytes:
             raise C2CError(f"{path} is over the limit of {max_bytes / 1e6:g} MB for this kind of file; split it.")
-        data = path.read_bytes()
-        lines = io.StringIO(data.decode(json.detect_encoding(data)), newline=None)
+        return decode_lines(path.read_bytes(), path)
     except OSError as error:
         raise C2CError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def refuse_documents(path: Path) -> None:
+    if path.suffix.lower() in _NOT_TEXT:
+        raise C2CError(f'{path} is not plain text; save it as "CSV UTF-8" or as UTF-8 text.')
+
+
+def decode_lines(data: bytes, path: Path, *, whole: bool = True) -> list[str]:
+    """If `data` is not the `whole` file, its last line is cut short and is left out."""
+    try:
+        text = codecs.getincrementaldecoder(json.detect_encoding(data))().decode(data, final=whole)
     except UnicodeDecodeError:
-        raise C2CError(f'{path} is not UTF-8 or UTF-16 text; save it as "CSV UTF-8" or as UTF-8 text.') from None
+        raise not_text(path) from None
+    lines = io.StringIO(text, newline=None).readlines()[: None if whole else -1]
     return ["\n" if line.startswith("```") else line for line in lines]  # Lists get pasted from chats, fence and all.
+
+
+def not_text(path: Path) -> C2CError:
+    return C2CError(f'{path} is not UTF-8 or UTF-16 text; save it as "CSV UTF-8" or as UTF-8 text.')
 
 
 def find_header(lines: Sequence[str], required: Sequence[str], aliases: Aliases | None = None) -> Header | None:
@@ -72,7 +87,7 @@ def find_header(lines: Sequence[str], required: Sequence[str], aliases: Aliases 
     for number, line in enumerate(lines[:_HEADER_WITHIN]):
         for delimiter in DELIMITERS:
             cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
-            columns = _columns(cells, aliases)
+            columns = column_names(cells, aliases)
             if set(required) <= set(columns):
                 return Header(number, delimiter, columns)
     return None
@@ -116,8 +131,8 @@ def rows_of_arrow(table: Any, source: str, required: Sequence[str], aliases: Ali
 
     features = described_features(table)
     columns = {}
-    for field, name, values in zip(table.schema, _columns(table.column_names, aliases), table.columns, strict=True):
-        if pa.types.is_nested(field.type) or field.type in (pa.binary(), pa.large_binary()):
+    for field, name, values in zip(table.schema, column_names(table.column_names, aliases), table.columns, strict=True):
+        if not is_text_type(field.type):
             continue
         cells = [(cell or "").strip() for cell in values.cast(pa.large_string()).to_pylist()]
         feature = features.get(field.name)
@@ -126,8 +141,15 @@ def rows_of_arrow(table: Any, source: str, required: Sequence[str], aliases: Ali
             cells = [names.get(cell, "") for cell in cells]
         columns[name] = cells
     if not set(required) <= set(columns):
-        raise _no_columns(source, required, ", ".join(table.column_names))
+        raise NoColumns(source, [required], [", ".join(table.column_names)])
     return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+
+
+def is_text_type(kind: Any) -> bool:
+    """Whether a pyarrow type's values can be given as text."""
+    import pyarrow as pa
+
+    return not pa.types.is_nested(kind) and kind not in (pa.binary(), pa.large_binary())
 
 
 def described_features(table: Any) -> dict[str, Any]:
@@ -150,12 +172,21 @@ def read_parquet(path: Path) -> Any:
 def load_splits(source: str) -> "datasets.DatasetDict":
     """`load_dataset` of a folder or Hub id."""
     import datasets
+
+    with dataset_errors(source):
+        return datasets.load_dataset(source)
+
+
+@contextmanager
+def dataset_errors(source: str) -> Iterator[None]:
+    """Put round each call that loads a dataset. It turns telemetry off, and explains a failure."""
+    import datasets
     from huggingface_hub.errors import HTTPError
 
     stop_telemetry()
     datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # Otherwise each load is reported to a counter.
     try:
-        return datasets.load_dataset(source)
+        yield
     except (datasets.exceptions.DatasetsError, HTTPError, OSError, ValueError, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
         raise C2CError(f"Cannot load the dataset {source} ({cause}); check its name and the network.") from error
@@ -267,7 +298,8 @@ def _check_yaml(events: Any, source: Path | str) -> None:
             raise C2CError(f"{source} is nested more than {_MAX_YAML_DEPTH} levels deep; flatten it.")
 
 
-def _columns(cells: Sequence[str], aliases: Aliases | None) -> list[str]:
+def column_names(cells: Sequence[str], aliases: Aliases | None) -> list[str]:
+    """A header's cells in lower case, and under our own name where they have an alias of it."""
     columns = [class_key(cell).replace(" ", "_") for cell in cells]
     for name, others in (aliases or {}).items():
         best = next((header for header in (name, *others) if header in columns), None)
@@ -275,7 +307,10 @@ def _columns(cells: Sequence[str], aliases: Aliases | None) -> list[str]:
     return columns
 
 
-def _no_columns(source: str, required: Sequence[str], found: str) -> C2CError:
-    # A line of data may hold a link with a password, so only what looks like a header is quoted.
-    seen = f" (found {found[:80]!r})" if found and "://" not in found else ""
-    return C2CError(f"{source} needs a header row that names the columns {' and '.join(required)}{seen}.")
+class NoColumns(C2CError):
+    def __init__(self, source: Path | str, choices: Sequence[Sequence[str]], lines: Iterable[str]) -> None:
+        found = next(filter(None, map(str.strip, lines)), "")
+        # A line of data may hold a link with a password, so only what looks like a header is quoted.
+        seen = f" (found {found[:80]!r})" if found and "://" not in found else ""
+        columns = ", or ".join(" and ".join(required) for required in choices)
+        super().__init__(f"{source} needs a header row that names the columns {columns}{seen}.")

@@ -75,8 +75,7 @@ class Searcher:
     def close(self) -> None:
         for source, pool in self._pools.items():
             pool.shutdown(wait=False, cancel_futures=True)
-            if isinstance(source.engine, WebEngine):
-                source.engine.web.close()
+            source.engine.close()
 
     def __enter__(self) -> Self:
         return self

@@ -7,6 +7,7 @@ import pytest
 from c2c_hf.core.messages import C2CError
 from c2c_hf.search import resolve_engines
 from tests.search.fakes import links
+from tests.support.hub import loopback_hub
 
 
 def touch(*names):
@@ -88,16 +89,16 @@ def test_a_local_table_may_name_files_beside_it(search):
     assert "skipped 3 of the rows" in searcher.warnings[0] and "no label" in searcher.warnings[1]
 
 
-def test_a_dataset_gives_web_links_only(search, monkeypatch):
+def test_a_dataset_gives_web_links_only(search):
     import datasets
 
     touch("a.jpg")
     rows = datasets.Dataset.from_dict({"label": ["red fox"] * 2 + ["wolf"], "url": ["a.jpg", *links(2)]})
     rows.class_encode_column("label").to_parquet("set/train.parquet")
     assert stems(search(["table:set"])) == ["0"]
-    loaded = datasets.load_dataset("set")
-    monkeypatch.setattr(datasets, "load_dataset", {"someone/links": loaded}.get)
-    assert stems(search(["table:someone/links"])) == ["0"]
+    with loopback_hub() as hub:
+        hub.add("dataset", "someone/links", "set")
+        assert stems(search(["table:someone/links"])) == ["0"]
 
 
 def test_a_dataset_that_cannot_be_loaded_is_one_line(search):

@@ -31,6 +31,10 @@ class Engine(Protocol):
     def page(self, query: Query, cursor: Any) -> Page:
         """The first page when `cursor` is None. Raises an EngineError rather than pass a failure off as no results."""
 
+    def close(self) -> None:
+        """Stop any work that is still going on in other threads."""
+        return None
+
 
 class WebEngine(Engine):
     """An engine that queries are sent to. Its pages are cached, and its failures do not stop a run."""
@@ -62,6 +66,9 @@ class WebEngine(Engine):
         if cls.variables and not cls.from_environment():
             raise C2CError(f"The engine {cls.name} needs {cls.needs}; set it, or choose another --engine.")
         return ""
+
+    def close(self) -> None:
+        self.web.close()
 
     def quote(self, text: str) -> str:
         """The engine's own words, fit for a message."""
