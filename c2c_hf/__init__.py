@@ -1,4 +1,4 @@
-"""Type class names, get an image classifier."""
+"""Type class names, get an image classifier. Start with `help(c2c_hf.Project)`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,17 +6,46 @@ from typing import TYPE_CHECKING, Any
 from c2c_hf.core.messages import C2CError
 
 if TYPE_CHECKING:
-    from c2c_hf.model import Classifier
+    from c2c_hf.config import Settings
+    from c2c_hf.core.classlist import ClassSpec
+    from c2c_hf.core.messages import Progress
+    from c2c_hf.model import Classifier, Prediction
     from c2c_hf.project import Project
+    from c2c_hf.publish import Exported, Pushed
+    from c2c_hf.report.records import ClassCounts, Evaluation, Neighbour, Rebuilt, Record, Refreshed, Report, Row, Step
 
-__version__ = "0.1.0"
-__all__ = ["C2CError", "Classifier", "Project"]
+__version__ = "0.2.0"
+__all__ = [
+    "C2CError",
+    "ClassCounts",
+    "ClassSpec",
+    "Classifier",
+    "Evaluation",
+    "Exported",
+    "Neighbour",
+    "Prediction",
+    "Progress",
+    "Project",
+    "Pushed",
+    "Rebuilt",
+    "Record",
+    "Refreshed",
+    "Report",
+    "Row",
+    "Settings",
+    "Step",
+]
 
-_HOMES = {"Classifier": "c2c_hf.model", "Project": "c2c_hf.project"}
+_MODULES = ("core.messages", "core.classlist", "config", "model", "report.records", "publish", "project")
 
 
 def __getattr__(name: str) -> Any:
-    """Imported on first use, so that `c2c --help` is quick."""
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    """Each name is imported on first use, so that `c2c --help` is quick."""
+    for module in _MODULES if name in __all__ else ():
+        if found := getattr(import_module(f"{__name__}.{module}"), name, None):
+            return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

@@ -106,7 +106,12 @@ def harvest(
     failures: Counter[str] = Counter()
     for arrival, found in zip(arrivals, gather(wanted, searcher, downloader, progress=progress), strict=True):
         for hit, outcome in found:
-            row = asdict(hit) | {"label": arrival.spec.name, "hash": outcome.picture}
+            row = asdict(hit) | {
+                "label": arrival.spec.name,
+                "hash": outcome.picture,
+                "labelled": False,
+                "status": "kept",
+            }
             if not outcome.picture:
                 failures[outcome.status] += 1
             else:

@@ -19,8 +19,8 @@ from c2c_hf.model import Classifier
 from c2c_hf.model.folder import loads_in_stock_pipeline
 from c2c_hf.model.inputs import Input, to_picture
 from c2c_hf.project import Project
-from c2c_hf.project.state import Row
-from c2c_hf.report.summary import Report
+from c2c_hf.project.results import saved_fit_id
+from c2c_hf.report.records import Neighbour, Report
 
 
 class Desk:
@@ -42,7 +42,7 @@ class Desk:
     def picture_url(self, hash: str) -> str:
         return f"pictures/{self.token}/{hash}.jpg"
 
-    def nearest(self, image: Input) -> list[Row]:
+    def nearest(self, image: Input) -> list[Neighbour]:
         """Another kind of machine must first embed the whole project again. That is done once, and holds nobody up."""
         if not (self.project.classes and self._looking.acquire(timeout=2)):
             return []
@@ -63,9 +63,9 @@ class Desk:
 
     def start(self, kind: str, work: Work) -> None:
         def run(progress: Progress) -> Report:
-            before = self.project.folder.load(tables=False).fit
+            before = saved_fit_id(self.project.folder)
             report = work(progress)
-            if kind == "retrain" or before != self.project.folder.load(tables=False).fit:
+            if kind == "retrain" or before != saved_fit_id(self.project.folder):
                 self.unapplied = 0
             return report
 
@@ -119,7 +119,7 @@ class OwnDesk:
         self._desk = Desk(folder, self._pool)
         self._allow_private_hosts = allow_private_hosts
         self.title = self._desk.project.path.name
-        self._desk.project.folder.load(tables=False)  # A damaged project is refused before the page is served.
+        _ = self._desk.project.classes  # A damaged project is refused before the page is served.
 
     def of(self, session: str) -> Desk:
         return self._desk

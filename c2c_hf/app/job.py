@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, Executor, Future
 
 from c2c_hf.core.messages import C2CError, Progress
-from c2c_hf.report.summary import Report
+from c2c_hf.report.records import Report
 
 Work = Callable[[Progress], Report]
 

@@ -10,10 +10,10 @@ import gradio as gr
 from c2c_hf.app.desk import Desks
 from c2c_hf.app.markup import panel, render, told
 from c2c_hf.app.visitors import MOST_CLASSES, MOST_PER_CLASS
+from c2c_hf.config import Settings
 from c2c_hf.core.messages import C2CError
 from c2c_hf.fit import CLEAN_NAMES, HEAD_NAMES
-from c2c_hf.project.settings import Settings
-from c2c_hf.report.summary import by_label, count_rows
+from c2c_hf.project.rows import Rows
 
 _MOST_CARDS = 120
 _ON_A_CARD = 4
@@ -131,12 +131,13 @@ class LearnTab:
 
     def _cards(self, request: gr.Request) -> str:
         desk = self.desks.of(request.session_hash)
-        with told():
-            names, rows = desk.project.classes, desk.project.rows()
-        counts, grouped = count_rows(names[-_MOST_CARDS:], rows), by_label(rows)
-        for name, count in counts.items():
-            count["first"] = [row for row in grouped[name] if row["status"] == "kept"][:_ON_A_CARD]
-        hidden = len(names) - len(counts)
+        with told(), desk.project.folder.reading() as store:
+            classes, summaries = store.state.classes, Rows(store).summaries()
+        counts = {}
+        for category in classes[-_MOST_CARDS:]:
+            kept = [hash for hash, reason in summaries[category.id].tiles if not reason]
+            counts[category.name] = {**summaries[category.id].counts, "first": kept[:_ON_A_CARD]}
+        hidden = len(classes) - len(counts)
         return render(
             "classes", desk=desk, classes=counts, hidden=hidden, extends=self.desks.extends, most_classes=MOST_CLASSES
         )

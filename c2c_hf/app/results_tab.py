@@ -10,6 +10,7 @@ from c2c_hf.app.desk import Desk, Desks
 from c2c_hf.app.markup import panel, render, told
 from c2c_hf.core.messages import C2CError
 from c2c_hf.report.confusion import Cell, most_confused
+from c2c_hf.report.records import Evaluation
 
 _MOST_IN_MATRIX = 24
 _MOST_STEPS = 24
@@ -63,14 +64,14 @@ class ResultsTab:
             return _rendered(desk, desk.project.evaluate(test.strip()))
 
 
-def _rendered(desk: Desk, evaluation: dict[str, Any] | None = None) -> str:
+def _rendered(desk: Desk, evaluation: Evaluation | None = None) -> str:
     record = desk.project.record()
     evaluation = evaluation or record["evaluation"]
     return render(
         "results",
         desk=desk,
         tested=bool(evaluation),
-        warnings=[*(evaluation or {}).get("warnings", []), *record["warnings"]],
+        warnings=[*(evaluation.get("warnings", []) if evaluation else []), *record["warnings"]],
         matrix=matrix((evaluation or record)["confusion"]),
         steps=record["steps"][-_MOST_STEPS:],
     )

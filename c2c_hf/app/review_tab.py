@@ -8,7 +8,7 @@ import gradio as gr
 from c2c_hf.app.desk import Desk, Desks
 from c2c_hf.app.markup import panel, render, told
 from c2c_hf.core.messages import counted
-from c2c_hf.project.state import Row
+from c2c_hf.report.records import Row
 
 Key = tuple[str, str]  # The class that a picture was found for, which a move does not change, and its hash.
 
@@ -23,6 +23,7 @@ class View:
     label: str = ""
     page: int = 0
     columns: dict[str, list[Key]] = field(default_factory=lambda: {status: [] for status in _A_PAGE})
+    destinations: set[str] = field(default_factory=set)  # The classes to which pictures were moved from this tab.
 
     @property
     def pages(self) -> int:
@@ -32,7 +33,7 @@ class View:
 def pictures_of(rows: list[Row]) -> dict[Key, Row]:
     """Of several links to one picture, the row that stands for them."""
     ranked = sorted(rows, key=lambda row: (row["status"] == "kept", row["reason"] != "duplicate"))
-    return {(row["found_as"], row["hash"]): row for row in ranked if row["hash"]}
+    return {(row["found_as"], hash): row for row in ranked if (hash := row["hash"])}
 
 
 def arrange(pictures: dict[Key, Row], label: str) -> dict[str, list[Key]]:
@@ -74,9 +75,9 @@ class ReviewTab:
     def _arranged(self, view: View, request: gr.Request) -> tuple[Any, ...]:
         desk = self.desks.of(request.session_hash)
         with told():
-            names, pictures = desk.project.classes, pictures_of(desk.project.rows())
-        if view.label not in names:
-            view.label = next(iter(names), "")
+            if view.label not in (names := desk.project.classes):
+                view.label = next(iter(names), "")
+            pictures = pictures_of(desk.project.rows(view.label)) if names else {}
         view.columns = arrange(pictures, view.label)
         return _rendered(desk, view, pictures)
 
@@ -87,7 +88,15 @@ class ReviewTab:
                 view.page = int(event.page)
             else:
                 desk.decide(event.label, event.hash, event.action, event.to if event.action == "move" else None)
-            return _rendered(desk, view, pictures_of(desk.project.rows()))
+                view.destinations |= {event.to} if event.action == "move" else set()
+            # A picture stays in its place after a move or an undo, though its row is now in another class.
+            labels = {
+                view.label,
+                *view.destinations,
+                *(found_as for keys in view.columns.values() for found_as, _ in keys),
+            }
+            rows = [row for label in desk.project.classes if label in labels for row in desk.project.rows(label)]
+            return _rendered(desk, view, pictures_of(rows))
 
     def _retrain(self, request: gr.Request) -> None:
         with told():
@@ -101,7 +110,7 @@ def _rendered(desk: Desk, view: View, pictures: dict[Key, Row]) -> tuple[Any, ..
         status: [pictures[key] for key in view.columns[status][view.page * size :][:size] if key in pictures]
         for status, size in _A_PAGE.items()
     }
-    statuses = [row["status"] for row in pictures.values() if row["label"] == view.label]
+    statuses: list[str] = [row["status"] for row in pictures.values() if row["label"] == view.label]
     counts = {status: statuses.count(status) for status in _A_PAGE}
     changes = f" with {counted(desk.unapplied, 'change')}" if desk.unapplied else ""
     return (

@@ -14,12 +14,12 @@ from c2c_hf.app.desk import Desk
 from c2c_hf.core.classlist import class_key
 from c2c_hf.core.files import atomic
 from c2c_hf.core.messages import C2CError, Progress, listed
+from c2c_hf.core.options import several
 from c2c_hf.embed.storage import link_or_copy
 from c2c_hf.model import Classifier
 from c2c_hf.project import Project
-from c2c_hf.project.settings import several
 from c2c_hf.publish import read_links
-from c2c_hf.report.summary import Report
+from c2c_hf.report.records import Report
 
 MOST_CLASSES = 24
 MOST_PER_CLASS = 40

@@ -17,7 +17,7 @@ from c2c_hf.core.messages import C2CError, Progress
 
 if TYPE_CHECKING:
     from c2c_hf.project import Project
-    from c2c_hf.report.summary import Report
+    from c2c_hf.report.records import Report
 
 DEFAULT_PROJECT = Path("c2c-project")
 ProjectOption = Annotated[Path, typer.Option("--project", metavar="DIR", help="The project folder.")]

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar, overload
@@ -57,7 +57,7 @@ class Options:
     @classmethod
     def options(cls) -> dict[str, Option[Any, Any]]:
         declared = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
-        return {field.name: declared[field.name] for field in fields(cls)}
+        return {name: value for name, value in declared.items() if isinstance(value, Option)}
 
     @classmethod
     def restored(cls, values: Mapping[str, Any]) -> Self:

@@ -5,14 +5,13 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from c2c_hf.core.messages import C2CError, Progress
+from c2c_hf.core.options import Several
 from c2c_hf.demo.drawing import THINGS, draw
 from c2c_hf.demo.web import drawn_web
 from c2c_hf.project import Project
-from c2c_hf.project.settings import Several
-from c2c_hf.report.summary import Report
+from c2c_hf.report.records import Evaluation, Report
 
 _MARKER = "made-by-c2c-demo.txt"
 _PER_CLASS, _TEST_PICTURES = 26, 10
@@ -21,7 +20,7 @@ _PER_CLASS, _TEST_PICTURES = 26, 10
 @dataclass(frozen=True)
 class Demo:
     report: Report
-    evaluation: dict[str, Any]
+    evaluation: Evaluation
     test: Path
 
 
@@ -56,8 +55,8 @@ def _start_afresh(project: Project) -> None:
     """An earlier demo is replaced, unless someone has since made it their own."""
     marker, folder = project.path / _MARKER, project.folder
     if marker.exists():
-        state = folder.load()
-        if state.decisions or state.settings.labelled or not {each.name for each in state.classes} <= THINGS.keys():
+        decided = any(row["decision"] for row in project.rows())
+        if decided or project.settings.labelled or not set(project.classes) <= THINGS.keys():
             raise C2CError(f"{project.path} has been changed since the demo made it; choose another --project.")
         for path in (folder.store, folder.model):
             shutil.rmtree(path, ignore_errors=True)

@@ -1,10 +1,9 @@
-"""The download stage: owns a folder of pictures and the journal of their links."""
+"""The download stage: owns a folder of pictures and the ledger of their links."""
 
 import importlib.util
 import queue
 import threading
-from collections import Counter
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Collection, Generator, Iterable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from PIL import Image, ImageChops, ImageStat
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.network import user_agent
 from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture
-from c2c_hf.download import journal
+from c2c_hf.download.ledger import Ledger
 from c2c_hf.download.records import Failure, Job, Link, Outcome, Result
 
 _SAME_PICTURE = 10  # Mean difference, of 255, between tiny copies. Compressing or scaling again stays well below it.
@@ -27,17 +26,28 @@ class _Runner(Protocol):
 
 
 class Downloader:
-    """Use it as a context manager, for one `get` or `recheck` at a time, from any thread."""
+    """Use it as a context manager, for one `get` or `recheck` at a time, from any thread.
 
-    def __init__(self, folder: Path, *, allow_private_hosts: bool = False, size: int = 256, ray: bool = False) -> None:
+    Without `deletes`, the copy of a withdrawn picture is left for the caller to delete, with all else made from it.
+    """
+
+    def __init__(
+        self,
+        folder: Path | str,
+        *,
+        allow_private_hosts: bool = False,
+        size: int = 256,
+        ray: bool = False,
+        deletes: bool = True,
+    ) -> None:
         if ray and importlib.util.find_spec("ray") is None:
             raise C2CError("Ray is not installed: pip install 'c2c-hf[ray]', or download without it.")
         self.folder = Path(folder)
         self.store = PictureStore(self.folder / "pictures", size)
         self._allow_private_hosts = allow_private_hosts
         self._ray = ray
-        self._known = journal.known_outcomes(self.folder)
-        self._links_to = Counter(outcome.picture for outcome in self._known.values())
+        self._deletes = deletes
+        self._ledger = Ledger(self.folder)
         self._tried: dict[str, Outcome] = {}  # Failures of this run, which only the next one retries.
         self._runner: _Runner | None = None
         self._lock = threading.Lock()
@@ -52,6 +62,7 @@ class Downloader:
         """Stops what is under way. Nothing is written after it returns."""
         with self._lock:
             runner, self._runner = self._runner, None
+            self._ledger.close()
         if runner:
             runner.close()
 
@@ -63,7 +74,7 @@ class Downloader:
                 unique[link.url] = link
         settled, jobs = [], []
         for url, link in unique.items():
-            known = self._known.get(url)
+            known = self._known(url)
             if url in self._tried:
                 settled.append(self._tried[url])
             elif known and self._is_settled(known):
@@ -76,21 +87,37 @@ class Downloader:
         """Ask again for the links that gave a picture; the others answer as before.
 
         A `withdrawn` outcome names the picture it lost, which leaves the store unless another link still gives it.
-        After an outage the outcome is `passing`, and the picture and the journal stay as they were.
+        After an outage the outcome is `passing`, and the picture and the ledger stay as they were.
         """
-        known = [self._known[url] for url in dict.fromkeys(urls) if url in self._known]
+        known = {url: outcome for url in urls if (outcome := self._known(url))}
 
         def record(result: Result) -> Outcome:
-            picture = self._known[result.outcome.url].picture
-            return replace(self._record(result), picture=picture)
+            return replace(self._record(result), picture=known[result.outcome.url].picture)
 
-        jobs = [Job(Link(outcome.url), outcome) for outcome in known if outcome.picture]
-        return self._stream([outcome for outcome in known if not outcome.picture], jobs, record)
+        jobs = [Job(Link(outcome.url), outcome) for outcome in known.values() if outcome.picture]
+        return self._stream([outcome for outcome in known.values() if not outcome.picture], jobs, record)
+
+    def ban(self, pictures: Collection[str]) -> list[str]:
+        """Mark the links that gave these pictures as explicit, so that they are never fetched again.
+
+        Returns the pictures that came from the web alone, whose copies are the caller's to delete.
+        """
+        with self._lock:
+            giving = {picture: self._ledger.giving(picture) for picture in pictures}
+            for outcome in (each for outcomes in giving.values() for each in outcomes if each.is_web):
+                self._ledger.put(banned(outcome))
+        return [picture for picture, outcomes in giving.items() if outcomes and all(each.is_web for each in outcomes)]
+
+    def _known(self, url: str) -> Outcome | None:
+        with self._lock:
+            return self._ledger.get(url)
 
     def _is_settled(self, outcome: Outcome) -> bool:
         if outcome.picture:
             return self.store.has(outcome.picture)
-        return outcome.status != "passing" and not (outcome.status == "refused" and self._allow_private_hosts)
+        return outcome.status not in ("passing", "lost") and not (
+            outcome.status == "refused" and self._allow_private_hosts
+        )
 
     def _stream(
         self, settled: list[Outcome], jobs: list[Job], record: Callable[[Result], Outcome]
@@ -143,7 +170,7 @@ class Downloader:
         return Local(self._allow_private_hosts, self.store.size)
 
     def _record(self, result: Result) -> Outcome:
-        outcome, earlier = result.outcome, self._known.get(result.outcome.url)
+        outcome, earlier = result.outcome, self._ledger.get(result.outcome.url)
         held = earlier.picture if earlier else None
         if earlier and held and result.jpeg and held != outcome.picture and self.store.has(held):
             if _look_alike(self.store.get(held), Picture.of(result.jpeg)):
@@ -154,17 +181,18 @@ class Downloader:
                 self._tried[outcome.url] = outcome
             if held:
                 return outcome
-        # Files change before the journal does: after a kill between the two, the link is simply asked again.
+        # Files change before the ledger does: after a kill between the two, the link is simply asked again.
         if outcome.picture and result.jpeg and not self.store.has(outcome.picture):
             self.store.put(outcome.picture, result.jpeg)
-        if held and held != outcome.picture and self._links_to[held] == 1:
+        if self._deletes and held and held != outcome.picture and len(self._ledger.giving(held)) == 1:
             self.store.remove([held])
         if outcome != earlier:
-            journal.append(self.folder, outcome)
-            self._known[outcome.url] = outcome
-            self._links_to[held] -= 1
-            self._links_to[outcome.picture] += 1
+            self._ledger.put(outcome)
         return outcome
+
+
+def banned(outcome: Outcome) -> Outcome:
+    return Outcome(outcome.url, "explicit", "failed the content check")
 
 
 def fetch_bytes(url: str, allow_private_hosts: bool = False) -> bytes:

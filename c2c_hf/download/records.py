@@ -3,7 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-Status = Literal["ok", "dead", "passing", "opted-out", "refused", "unreadable", "withdrawn"]
+# docs/downloads.md explains each. The last three are set after the download: the picture failed the content check,
+# is not the one that a dataset published, or its stored copy has gone.
+Status = Literal[
+    "ok", "dead", "passing", "opted-out", "refused", "unreadable", "withdrawn", "explicit", "changed", "lost"
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +25,11 @@ class Outcome:
     picture: str | None = None  # The hash, in the downloader's store.
     from_thumbnail: bool = False
     thumbnail: str | None = None  # Where the picture came from, if `from_thumbnail`.
+
+    @property
+    def is_web(self) -> bool:
+        """Otherwise `url` is the path of a local file."""
+        return self.url.lower().startswith(("http://", "https://"))
 
 
 class Job(NamedTuple):

@@ -1,119 +1,142 @@
 """`Project`: what the command line and the app do, from Python."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import inspect
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Concatenate, ParamSpec
 
 import numpy as np
 
-from c2c_hf.core.classlist import ClassSpec, check_classes
-from c2c_hf.core.files import recover_folder
+from c2c_hf.config import LearnOptions, RunOptions, Settings
 from c2c_hf.core.messages import C2CError, Progress, silent
-from c2c_hf.core.pictures import picture_files
+from c2c_hf.core.options import PathLike, Several, place, several
 from c2c_hf.core.vectors import unit
-from c2c_hf.download import Downloader
-from c2c_hf.embed import Backbone
-from c2c_hf.gather import copy_file
 from c2c_hf.model import Classifier, Prediction
+from c2c_hf.model.folder import MANIFEST
 from c2c_hf.model.inputs import Input, to_picture
-from c2c_hf.project import evaluation, learning, rebuilding, record, rows, sharing, upkeep
+from c2c_hf.pipeline import Pipeline
+from c2c_hf.project import editing, evaluation, learn, rebuilding, results, sharing
 from c2c_hf.project.folder import Folder
-from c2c_hf.project.refit import commit
-from c2c_hf.project.settings import Settings, Several, Text, several, source
-from c2c_hf.project.state import Row, State
-from c2c_hf.readers.class_lists import read_classes
+from c2c_hf.project.rows import Rows, as_dataset, public
+from c2c_hf.project.store import State
+from c2c_hf.publish import Exported, Pushed
 from c2c_hf.readers.labelled import read_labelled
-from c2c_hf.report.summary import Report
-from c2c_hf.search.queries import When
+from c2c_hf.report.records import Evaluation, Neighbour, Rebuilt, Record, Refreshed, Report, Row, Step
 
 if TYPE_CHECKING:
     import datasets
 
-    from c2c_hf.publish import Exported, Pushed
+Arguments = ParamSpec("Arguments")
+_PICTURES_AT_ONCE = 20_000
+
+
+def _taking(
+    options: Callable[Arguments, LearnOptions],
+) -> Callable[[Callable[["Project", LearnOptions], Report]], Callable[Concatenate["Project", Arguments], Report]]:
+    """Give a method the fields of `options` as its arguments: in calls, in `help()` and for type checkers."""
+
+    def decorate(
+        method: Callable[["Project", LearnOptions], Report],
+    ) -> Callable[Concatenate["Project", Arguments], Report]:
+        def call(self: "Project", /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Report:
+            return method(self, options(*arguments, **keywords))
+
+        declared = LearnOptions.options()
+        parameters = [
+            each.replace(annotation=each.annotation.__args__[0] | None) if each.name in declared else each
+            for each in inspect.signature(options).parameters.values()
+        ]
+        this = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+        vars(call)["__signature__"] = inspect.Signature([this, *parameters], return_annotation=Report)
+        lines = textwrap.indent("\n".join(f"{name}: {option.help}" for name, option in declared.items()), " " * 4)
+        call.__doc__ = inspect.cleandoc(method.__doc__ or "").replace("    OPTIONS", lines)
+        call.__name__, call.__qualname__ = method.__name__, method.__qualname__
+        return call
+
+    return decorate
 
 
 class Project:
-    """A classifier with its pictures and settings, in a folder. Nothing is written until it learns."""
+    """A classifier with its pictures and settings, in a folder. Nothing is written until it learns.
 
-    def __init__(self, folder: Text = "c2c-project", *, progress: Progress = silent) -> None:
+    Every error that is meant for a user is a `C2CError`.
+
+    Args:
+        folder: The project's folder, new or existing.
+        progress: Called with a stage's name, how many items are done and how many there are, perhaps from another
+            thread. Raising in it cancels the run, and leaves the last model in place.
+    """
+
+    def __init__(self, folder: PathLike = "c2c-project", *, progress: Progress = silent) -> None:
         self.folder = Folder(Path(folder).expanduser().resolve())
         self.progress = progress
-        self._model: tuple[int, Classifier] | None = None
+        self._model: tuple[tuple[int, int] | None, Classifier] | None = None
 
     def __repr__(self) -> str:
         return f"Project({str(self.path)!r})"
 
     @property
     def path(self) -> Path:
+        """The project's folder."""
         return self.folder.root
 
     @property
     def model_path(self) -> Path:
+        """The model's folder, which `transformers.pipeline` and `Classifier.from_pretrained` load."""
         return self.folder.model
 
     @property
     def classes(self) -> list[str]:
-        return [category.name for category in self.folder.load(tables=False).classes]
+        """The class names, in the order in which they were learned."""
+        return [category.name for category in self._state().classes]
 
     @property
     def settings(self) -> Settings:
-        return self.folder.load(tables=False).settings
+        """The options that the project remembers. Change them with `learn`."""
+        return self._state().settings
 
     @property
-    def history(self) -> list[Row]:
+    def history(self) -> list[Step]:
         """For each step: its date, its classes, and accuracy on held-out web pictures and on a test set, if any."""
-        return record.history(self.folder.load(tables=False))
+        return results.history(self._state())
 
     @property
     def model(self) -> Classifier:
-        """The saved model, loaded again only when it has changed."""
-        self.require_learned()
-        if not self.model_path.exists():
-            recover_folder(self.model_path)
-        if not self.model_path.exists():
-            raise C2CError(f"{self.path} has no model; make it again with `c2c retrain`.")
-        changed = self.folder.manifest.stat().st_mtime_ns
-        if self._model is None or self._model[0] != changed:
-            self._model = changed, Classifier.from_pretrained(self.model_path)
+        """The saved model, loaded again only when it has changed. It needs nothing but its own folder."""
+        stamp = None
+        with suppress(OSError):
+            status = (self.model_path / MANIFEST).stat()
+            stamp = status.st_ino, status.st_mtime_ns
+        if stamp is None:
+            self.require_learned()
+        elif self.folder.manifest.exists():
+            self.folder.format()
+        if self._model is None or stamp is None or self._model[0] != stamp:
+            try:
+                self._model = stamp, Classifier.from_pretrained(self.model_path)
+            except C2CError as error:
+                if self.model_path.exists():
+                    raise
+                raise C2CError(f"{self.path} has no model; make it again with `c2c retrain`.") from error
         return self._model[1]
 
-    def learn(
-        self,
-        names: str | Iterable[str | ClassSpec] = (),
-        *,
-        classes: Text | None = None,
-        suffix: Several | None = None,
-        engine: Several | None = None,
-        per_class: int | None = None,
-        top_k: int | None = None,
-        licence: Several | None = None,
-        since: When = None,
-        until: When = None,
-        backbone: Several | None = None,
-        clean_backbone: Text | None = None,
-        head: str | None = None,
-        clean: str | None = None,
-        labelled: Text | None = None,
-        tune: Mapping[str, Any] | None = None,
-        allow_private_hosts: bool = False,
-        ray: bool = False,
-    ) -> Report:
-        """Add classes, or a step to known ones. The arguments are `c2c learn`'s options; None keeps a setting.
+    @_taking(LearnOptions)
+    def learn(self, options: LearnOptions) -> Report:
+        """Search for pictures, download and clean them, and train. Call it again to add classes or pictures.
 
-        A name with no pictures is not saved, and stands in the report's `failures`.
+        An option that is left out or None keeps the project's setting, and an empty one clears it. `since`, `until`,
+        `classes`, `ray` and `allow_private_hosts` hold for one call. Where an option is repeatable, give a list.
+
+        Args:
+            names: Class names. A `ClassSpec` also gives a class suffixes or queries of its own.
+            OPTIONS
+
+        Returns:
+            What was found, kept and dropped. A name with no pictures is not saved, and stands in `failures`.
         """
-        specs = [
-            each if isinstance(each, ClassSpec) else ClassSpec(str(each))
-            for each in ([names] if isinstance(names, str) else names)
-        ]
-        specs = check_classes([*(read_classes(Path(classes).expanduser()) if classes else []), *specs])
-        options = {"suffix": suffix, "engine": engine, "per_class": per_class, "top_k": top_k, "licence": licence}
-        options |= {"backbone": backbone, "clean_backbone": clean_backbone, "head": head, "clean": clean}
-        request = learning.Request(
-            specs, {**options, "labelled": labelled, "tune": tune}, since, until, allow_private_hosts, ray
-        )
-        return learning.learn(self.folder, request, self.progress)
+        return learn.learn(self.folder, options, self.progress)
 
     def predict(
         self,
@@ -123,7 +146,17 @@ class Project:
         none_of_these: bool = False,
         allow_private_hosts: bool = False,
     ) -> list[Prediction]:
-        """A row for each picture among files, folders, URLs and PIL images; an unreadable one has an "error"."""
+        """Classify pictures.
+
+        Args:
+            images: Files, folders, URLs, bytes or PIL images, or a single one of these.
+            top: How many labels to give for each picture.
+            none_of_these: Answer "none of these" for a picture that is unlike every class.
+            allow_private_hosts: Let URLs point at loopback or private addresses.
+
+        Returns:
+            A dict for each picture. One that could not be read has an "error".
+        """
         return self.model.predict(
             images,
             top=top,
@@ -132,124 +165,167 @@ class Project:
             progress=self.progress,
         )
 
-    def evaluate(self, test: Text, *, split: str | None = None, label_column: str | None = None) -> Row:
-        """Accuracy on a folder of class folders, a parquet file or a Hub dataset."""
-        model, name = self.model, source(test)
-        pictures = read_labelled(name, split=split, label_column=label_column, classes=model.labels)
-        return evaluation.evaluate(self.folder, self.folder.load(), model, pictures, name, self.progress)
+    def evaluate(self, test: PathLike, *, split: str | None = None, label_column: str | None = None) -> Evaluation:
+        """Measure accuracy. The figure goes on the model's card, unless the model was trained on some test pictures.
 
-    def rows(self) -> list[Row]:
-        """What `dataset` holds, as plain dicts."""
-        return [rows.public(row) for row in rows.join(self.folder.load())]
+        Args:
+            test: A folder of class folders, a parquet or CSV file, or a dataset's folder or Hub id.
+            split: Of a dataset or folder. By default "test", or else "validation" or the only one.
+            label_column: Of a table. By default "label" or a synonym of it.
+
+        Returns:
+            The accuracies and the confusions. Test classes that were never learned are left out, with a warning.
+        """
+        fit_id, model, name = results.saved_fit_id(self.folder), self.model, place(test)
+        pictures = read_labelled(name, split=split, label_column=label_column, classes=model.labels)
+        return evaluation.evaluate(self.folder, model, fit_id, pictures, name, self.progress)
+
+    def rows(self, label: str | None = None) -> list[Row]:
+        """A dict for every search result and labelled picture, in the order of their arrival.
+
+        Args:
+            label: Only the rows that now show in this class. For all rows of a large project, use `dataset`.
+        """
+        with self.folder.reading() as store:
+            ids = (
+                [category.id for category in store.state.classes] if label is None else [store.state.category(label).id]
+            )
+            rows = Rows(store)
+            arrived = {row["arrival"]: public(row) for id in ids for row in rows.of_class(id)}
+        return [arrived[arrival] for arrival in sorted(arrived)]
 
     def dataset(self) -> "datasets.Dataset":
-        """A row for every hit, with url, label, status ("kept", "dropped" or "failed") and the reason."""
-        return rows.as_dataset(self.rows())
+        """What `rows` returns, as a dataset with the fields of `Row` as its columns."""
+        with self.folder.reading() as store:
+            return as_dataset(Rows(store))
 
-    def record(self) -> Row:
-        """Settings, counts, steps and results, as plain data."""
-        state = self.folder.load()
-        return record.record(state, rows.join(state))
+    def record(self) -> Record:
+        """The settings, each class's counts and searches, the steps and the results, as plain data."""
+        with self.folder.reading() as store:
+            return results.record(store)
 
     def picture_path(self, hash: str) -> Path:
+        """The project's small JPEG copy of the picture whose row has this `hash`."""
         return self.folder.pictures.path(hash)
 
-    def nearest(self, image: Input, count: int = 6) -> list[Row]:
-        """The kept pictures most like this one, each with its cosine `similarity`."""
-        kept = [row for row in self.rows() if row["status"] == rows.KEPT]
-        backbone = Backbone.open(self.settings.backbone[0])
-        pictures = [self.folder.pictures.get(row["hash"]) for row in kept]
-        known = backbone.features(pictures, exact=False, cache=self.folder.features).vectors
-        asked = backbone.features([to_picture(image, allow_private_hosts=False)], exact=False).vectors
-        cosines = unit(known) @ unit(asked)[0]
-        return [kept[row] | {"similarity": float(cosines[row])} for row in np.argsort(-cosines)[:count]]
+    def nearest(self, image: Input, count: int = 6) -> list[Neighbour]:
+        """The rows of the `count` kept pictures that are most like `image`, each with its cosine `similarity`."""
+        with self.folder.reading() as store:
+            rows, pipeline = Rows(store), Pipeline(store.state.settings, self.folder.store)
+            backbone, (class_ids, kept) = pipeline.backbones[0], rows.kept(self.folder.pictures)
+            asked = unit(backbone.features([to_picture(image, allow_private_hosts=False)], exact=False).vectors)[0]
+            cosines = np.zeros(len(kept), np.float32)
+            for first in range(0, len(kept), _PICTURES_AT_ONCE):
+                part = slice(first, first + _PICTURES_AT_ONCE)
+                cosines[part] = unit(backbone.features(kept[part], exact=False, cache=pipeline.cache).vectors) @ asked
+            return [
+                Neighbour(**public(row), similarity=float(cosines[index]))
+                for index in np.argsort(-cosines)[:count].tolist()
+                for row in rows.of_class(int(class_ids[index]))
+                if row["candidate"] and row["hash"] == kept.hash(index)
+            ]
 
     def decide(self, label: str, pictures: Several, action: str, *, to: str | None = None) -> None:
-        """Keep, drop or move pictures of a class, given by hash, link or path, or undo that. `retrain` applies it."""
-        with self._changing() as state:
-            upkeep.decide(state, label, several(pictures), action, to)
-            self.folder.save(state)
+        """Overrule the cleaner. The decision is saved at once, and `retrain` applies it to the model.
+
+        Args:
+            label: The class in which the pictures now show.
+            pictures: Their hashes, links or paths.
+            action: "keep", "drop", "move" or "undo".
+            to: The class to move them to.
+        """
+        self.require_learned()
+        with self.folder.writing() as store, self.folder.committing(store):
+            editing.decide(store, label, several(pictures), action, to)
 
     def retrain(self) -> Report:
-        with self._changing() as state:
-            return self._commit(state)
+        """Bring the model up to date with the project, with no search, and make again whatever is damaged."""
+        if not self.folder.database.exists():
+            self.require_learned()
+        return editing.retrain(self.folder, self.progress)
 
     def rename(self, old: str, new: str) -> Report:
-        with self._changing() as state:
-            upkeep.rename(state, old, new)
-            return self._commit(state)
+        """Give the class `old` the name `new`, and retrain. It keeps its pictures, decisions and queries."""
+        self.require_learned()
+        return editing.rename(self.folder, old, new, self.progress)
 
     def remove(self, names: str | Sequence[str]) -> Report:
-        """Forget classes, and delete the project's copies of their pictures."""
-        with self._changing() as state:
-            upkeep.remove(self.folder, state, [names] if isinstance(names, str) else names, self.progress)
-            return record.report(self.folder, state)
+        """Forget one class or several, delete the project's copies of their pictures, and retrain."""
+        self.require_learned()
+        return editing.remove(self.folder, [names] if isinstance(names, str) else list(names), self.progress)
 
-    def refresh(self, *, allow_private_hosts: bool = False) -> Row:
-        """Check the links again. A picture that its owner has withdrawn leaves the caches, the model and the export."""
-        with (
-            self._changing() as state,
-            Downloader(self.folder.store, allow_private_hosts=allow_private_hosts) as downloader,
-        ):
-            answers = upkeep.refresh(self.folder, state, downloader, self.progress)
-        unchecked = answers["passing"] + answers["refused"]
-        warnings = [f"{answers['passing']:,} links did not answer and were kept; refresh again later."] * bool(
-            answers["passing"]
-        )
-        warnings += [f"{answers['refused']:,} links are private; add --allow-private-hosts."] * bool(answers["refused"])
-        return {
-            "checked": answers.total(),
-            "withdrawn": answers["withdrawn"],
-            "unchecked": unchecked,
-            "warnings": warnings + state.fit["warnings"],
-        }
+    def refresh(self, *, allow_private_hosts: bool = False) -> Refreshed:
+        """Check the links again. A picture that its owner has withdrawn leaves the caches, the model and the export.
 
-    def adapt(self, unlabelled: Text | None) -> Report:
-        """Refine the model with unlabelled pictures like those it will see, also at later steps. None undoes it."""
-        with self._changing() as state:
-            before, copies = state.hashes(), []
-            if unlabelled is not None:
-                files = [path for path in picture_files(Path(source(unlabelled))) if not self.folder.owns(path)]
-                copies = [copy_file(str(path), self.folder.pictures) for path in files]
-                if not any(copy.picture for copy in copies):
-                    raise C2CError(f"{unlabelled} holds no readable picture; give a folder of your own pictures.")
-            state.unlabelled = [{"hash": hash} for hash in sorted({copy.picture for copy in copies if copy.picture})]
-            report = self._commit(state, [f"Skipped {copy.url}: {copy.reason}" for copy in copies if not copy.picture])
-            upkeep.erase(self.folder, before - state.hashes())
-            return report
+        Args:
+            allow_private_hosts: Let links point at loopback or private addresses.
+        """
+        self.require_learned()
+        return editing.refresh(self.folder, allow_private_hosts, self.progress)
 
-    def export(self, folder: Text) -> "Exported":
-        """Write the links-only dataset."""
-        return sharing.export(self, folder)
+    def adapt(self, unlabelled: PathLike | None) -> Report:
+        """Refine the model with unlabelled pictures like those that it will see, now and at later steps.
 
-    def push_to_hub(self, repo: str, *, private: bool = True, dry_run: bool = False, space: bool = True) -> "Pushed":
-        """Publish the model, the links-only dataset and a Space."""
-        return sharing.push(self, repo, private=private, dry_run=dry_run, space=space)
+        Args:
+            unlabelled: A folder of such pictures, which replace any given before. None undoes the adaptation.
+        """
+        self.require_learned()
+        return editing.adapt(self.folder, unlabelled, self.progress)
+
+    def export(self, folder: PathLike) -> Exported:
+        """Write the links of the kept pictures as a dataset.
+
+        Args:
+            folder: A new or empty folder, or an earlier export.
+
+        Returns:
+            How many links were written, and how many pictures were left out and why.
+        """
+        self.require_learned()
+        return sharing.export(self.folder, Path(folder).expanduser())
+
+    def push_to_hub(self, repo: str, *, private: bool = True, dry_run: bool = False, space: bool = True) -> Pushed:
+        """Publish the model, the links-only dataset and a Space.
+
+        Args:
+            repo: Their name on the Hub, as "user/name".
+            private: Whether only their owner may see them.
+            dry_run: Send nothing, and write the cards and a sample of the pictures for you to look over.
+            space: Also publish the Space.
+
+        Returns:
+            The files and URLs of each repository.
+        """
+        self.require_learned()
+        return sharing.push(self.folder, repo, private=private, dry_run=dry_run, space=space)
 
     def rebuild(
         self,
-        dataset: Text,
+        dataset: PathLike,
         *,
         allow_private_hosts: bool = False,
         backbone: Several | None = None,
         keep_changed: bool = False,
-    ) -> rebuilding.Rebuilt:
-        """Fill a new project from a links-only dataset, by folder or Hub id."""
-        return sharing.rebuild(
-            self, dataset, allow_private_hosts=allow_private_hosts, backbone=backbone, keep_changed=keep_changed
-        )
+    ) -> Rebuilt:
+        """Fill a new project from a links-only dataset: download, clean and train, with no search.
+
+        Args:
+            dataset: Its folder or Hub id.
+            allow_private_hosts: Let links point at loopback or private addresses.
+            backbone: In place of the one that the dataset names.
+            keep_changed: Also use pictures that are no longer the published ones.
+
+        Returns:
+            A `Report` that also lists the dead and the changed links.
+        """
+        run = RunOptions(allow_private_hosts=allow_private_hosts)
+        return rebuilding.rebuild(self.folder, str(dataset), backbone, run, keep_changed, self.progress)
 
     def require_learned(self) -> None:
-        if not self.folder.has_classes():
+        """Raise a `C2CError` if the project has no classes yet."""
+        if not self._state().classes:
             raise C2CError(f"{self.path} has learned nothing yet; run `c2c learn NAMES` first, or give --project.")
 
-    @contextmanager
-    def _changing(self) -> Iterator[State]:
-        self.require_learned()
-        with self.folder.writing() as state:
-            upkeep.reconcile(self.folder, state)
-            yield state
-
-    def _commit(self, state: State, warnings: Sequence[str] = ()) -> Report:
-        commit(self.folder, state, self.progress)
-        return record.report(self.folder, state, warnings)
+    def _state(self) -> State:
+        with self.folder.reading() as store:
+            return store.state

@@ -1,23 +1,27 @@
 """Accuracy of the saved model on labelled pictures."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from c2c_hf.core.files import atomic
 from c2c_hf.core.messages import C2CError, Progress, counted, listed
+from c2c_hf.core.pictures import Picture
 from c2c_hf.metrics import accuracy_report, confusion_matrix, per_class_accuracy
 from c2c_hf.model import Classifier
-from c2c_hf.project.collect import storable
 from c2c_hf.project.folder import Busy, Folder
-from c2c_hf.project.record import CARD, card
-from c2c_hf.project.state import Row, State
+from c2c_hf.project.local_files import storable
+from c2c_hf.project.results import CARD, card, last_fit
+from c2c_hf.project.rows import Rows
+from c2c_hf.project.store import RESULTS
 from c2c_hf.readers.labelled import LabelledPictures
+from c2c_hf.report.records import Evaluation
 
 
 def evaluate(
-    folder: Folder, state: State, model: Classifier, test: LabelledPictures, name: str, progress: Progress
-) -> Row:
+    folder: Folder, model: Classifier, fit_id: str | None, test: LabelledPictures, name: str, progress: Progress
+) -> Evaluation:
     """Test classes that were never learned are named and left out, so a project can be tested as it grows."""
     place = {label: index for index, label in enumerate(model.labels)}
     rows = [row for row, label in enumerate(test.names) if label in place]
@@ -29,35 +33,41 @@ def evaluate(
     pictures = [test.pictures[row] for row in rows]
     labels = np.array([place[test.names[row]] for row in rows])
     scores = model.scores(pictures, folder.features, progress=progress)
-    trained = {row["hash"] for row in state.verdicts if row["weight"]} | {row["hash"] for row in state.unlabelled}
-    seen = sum(picture.hash in trained for picture in pictures)
-    counts = confusion_matrix(scores, labels)
-    result = accuracy_report(scores, labels) | {
-        "per_class": {model.labels[index]: share for index, share in per_class_accuracy(scores, labels).items()},
-        "pictures": len(pictures),
-        "confusion": [
+    counts, accuracies = confusion_matrix(scores, labels), accuracy_report(scores, labels)
+    result = Evaluation(
+        accuracy=accuracies["accuracy"],
+        top5_accuracy=accuracies["top5_accuracy"],
+        mean_class_accuracy=accuracies["mean_class_accuracy"],
+        per_class={model.labels[index]: share for index, share in per_class_accuracy(scores, labels).items()},
+        pictures=len(pictures),
+        confusion=[
             [model.labels[true], model.labels[said], int(counts[true, said])] for true, said in np.argwhere(counts)
         ],
-        "test": storable(name),
-    }
+        test=storable(name),
+    )
     warnings = [f"Skipped {line}" for line in test.unreadable] + test.warnings
     if unknown:
         warnings.append(
             f"Left out {counted(len(test.names) - len(rows), 'picture')} of {listed(unknown)}: never learned."
         )
-    if seen:
+    if seen := _seen_in_training(folder, pictures):
         warnings.append(f"The model was trained on {seen:,} of these pictures, so the figure is kept off its card.")
     else:
-        with suppress(Busy, PermissionError):  # The figure stands even where it cannot be noted.
-            _note(folder, state, result)
-    return result | {"warnings": warnings, "unreadable": test.unreadable}
+        with suppress(Busy, OSError):  # The figure stands even where it cannot be noted, as in a read-only project.
+            _note(folder, fit_id, result)
+    return Evaluation(**result, warnings=warnings, unreadable=test.unreadable)
 
 
-def _note(folder: Folder, measured: State, result: Row) -> None:
-    with folder.writing() as state:
-        if state.fit == measured.fit:
-            state.evaluation = result
-            state.steps[-1]["test_accuracy"] = result["accuracy"]
+def _seen_in_training(folder: Folder, pictures: Sequence[Picture]) -> int:
+    with folder.reading() as store:
+        trained = set(store.trained_on()).union(store.unlabelled)
+    return sum(picture.hash in trained for picture in pictures)
+
+
+def _note(folder: Folder, fit_id: str | None, result: Evaluation) -> None:
+    with folder.writing() as store, folder.committing(store):
+        if last_fit(store).id == fit_id:  # Otherwise the model has changed meanwhile.
+            store.write(RESULTS, "evaluation", result)
+            store.state.steps[-1].test_accuracy = result["accuracy"]
             with atomic(folder.model / CARD) as temporary:
-                temporary.write_text(card(state), encoding="utf-8")
-            folder.save(state)
+                temporary.write_text(card(store, Rows(store).summaries()), encoding="utf-8")

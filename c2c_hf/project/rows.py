@@ -1,86 +1,237 @@
-"""The one table that users see: hits, joined with their pictures, the user's decisions and the last verdicts."""
+"""The one table that users see, and each class's summary of it.
 
-from typing import TYPE_CHECKING
+A row is a hit, joined with its link's outcome, the user's decision and the last fit's verdict.
+"""
 
-from c2c_hf.project.state import LABELLED, Row, State
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, cast, overload
+
+import numpy as np
+
+from c2c_hf import __version__
+from c2c_hf.core.pictures import Picture, PictureStore
+from c2c_hf.core.tabular import arrow_batches, arrow_schema
+from c2c_hf.project.store import SUMMARIES, VERDICTS, CachedSummary, Store, StoredHit, Verdict
+from c2c_hf.publish import LinkCounts, count_links
+from c2c_hf.report.records import ClassCounts, Row
+from c2c_hf.report.sheet import COLUMNS
 from c2c_hf.search.licences import allowed_licences, licence_code
 
 if TYPE_CHECKING:
     import datasets
 
-KEPT, DROPPED, FAILED = "kept", "dropped", "failed"
-
+LOST = "copy lost"
+# The reason shown for a link's status, where the status itself would not say enough.
 _FAILURES = {
     "dead": "dead link",
     "passing": "no answer",
     "opted-out": "opted out",
     "refused": "refused address",
+    "lost": LOST,
 }
-_TYPES = {
-    "string": "label status reason detail url hash query engine thumbnail page licence author date decision found_as",
-    "int64": "step rank",
-    "float64": "weight score",
-    "bool": "local labelled",
-}
+_HIT_COLUMNS = ("url", "query", "engine", "thumbnail", "page", "licence", "author", "date", "step", "rank")
+_ROWS_OF_CLASS = f"""
+    SELECT hits.rowid, hits.class_id, local, labelled, picture, status, links.reason, action,
+           {", ".join(f"hits.{column}" for column in _HIT_COLUMNS)}
+    FROM hits JOIN links USING (url)
+    LEFT JOIN decisions ON decisions.class_id = hits.class_id AND decisions.hash = picture AND NOT labelled
+    WHERE hits.class_id IN (SELECT :id UNION SELECT class_id FROM decisions WHERE "to" = :id)
+    AND coalesce("to", hits.class_id) = :id
+    ORDER BY hits.rowid
+"""
 
 
-def join(state: State) -> list[Row]:
-    """A row for every hit. `candidate` marks those that a fit sees: one for each class and picture."""
-    names = {category.id: category.name for category in state.classes}
-    pictures = {row["url"]: row for row in state.pictures}
-    decisions = {(row["class_id"], row["hash"]): row for row in state.decisions}
-    rows = []
-    for hit in state.hits:
-        picture = pictures[hit["url"]]
-        labelled = hit["engine"] == LABELLED
-        decision = {} if labelled else decisions.get((hit["class_id"], picture["hash"]), {})
-        label_id = hit["class_id"] if decision.get("to") is None else decision["to"]
-        rows.append(
-            hit
-            | {"label": names[label_id], "label_id": label_id, "found_as": names[hit["class_id"]]}
-            | {"hash": picture["hash"], "detail": picture["detail"], "labelled": labelled, "candidate": False}
-            | {"decision": decision.get("action"), "weight": 0.0, "score": None}
-            | {"status": DROPPED if picture["hash"] else FAILED}
-            | {"reason": "" if picture["hash"] else _FAILURES.get(picture["status"], picture["status"])}
+class FullRow(Row):
+    """A row, with what only the project needs."""
+
+    arrival: int  # Counts the hits in the order in which they came.
+    found_id: int  # The id of `found_as`.
+    candidate: bool  # A fit sees it. Of several rows with one picture in a class, only one is a candidate.
+
+
+@dataclass(frozen=True)
+class Summary:
+    """All that reports, cards and `learn` need to know of a class, so that they need not read its rows."""
+
+    counts: ClassCounts
+    candidates: int
+    stale: bool  # The last fit did not see the class as it is now.
+    pictures_by_step: dict[str, int]  # The distinct usable pictures that its searches first found in each step.
+    tiles: list[tuple[str, str]]  # For the contact sheet: a hash, and why the picture was dropped.
+    links: LinkCounts
+
+
+class StoredPictures(Sequence[Picture]):
+    """A million `Picture` objects would take half a gigabyte, so each is made when it is asked for."""
+
+    def __init__(self, store: PictureStore, hashes: np.ndarray) -> None:
+        self._store, self._hashes = store, hashes
+
+    def __len__(self) -> int:
+        return len(self._hashes)
+
+    @overload
+    def __getitem__(self, index: int) -> Picture: ...
+    @overload
+    def __getitem__(self, index: slice) -> "StoredPictures": ...
+    def __getitem__(self, index: int | slice) -> "Picture | StoredPictures":
+        return self.take(index) if isinstance(index, slice) else self._store.get(self.hash(index))
+
+    def hash(self, index: int) -> str:
+        return self._hashes[index].decode()
+
+    def take(self, rows: np.ndarray | slice) -> "StoredPictures":
+        return StoredPictures(self._store, self._hashes[rows])
+
+
+class Rows:
+    """Reads rows and summaries from a store whose classes do not change meanwhile."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._connection = store, store.connection
+        self._names = {category.id: category.name for category in store.state.classes}
+        self._licence = store.state.settings.licence
+
+    def __iter__(self) -> Iterator[FullRow]:
+        return (row for id in self._names for row in self.of_class(id))
+
+    def of_class(self, id: int) -> list[FullRow]:
+        return self._judged(id)[0]
+
+    def usable(self, id: int) -> list[tuple[StoredHit, str]]:
+        """The hits of the class's own searches that count toward the pictures it wants, each with its hash."""
+        found = self._store.found("class_id = ? AND NOT labelled ORDER BY hits.rowid", id)
+        return [(hit, outcome.picture) for hit, outcome in found if outcome.picture and self._licensed(hit.licence)]
+
+    def kept(self, store: PictureStore) -> tuple[np.ndarray, "StoredPictures"]:
+        """The class id and the picture of every kept row."""
+        pairs = ((id, row["hash"]) for id in self._names for row in self.of_class(id) if row["status"] == "kept")
+        table = np.fromiter(pairs, [("id", np.int64), ("hash", "S64")])
+        return table["id"], StoredPictures(store, table["hash"])
+
+    def summaries(self, *, save: bool = False) -> dict[int, Summary]:
+        """By class id, in the order of the classes. With `save`, those that had to be worked out are cached."""
+        cached = {(each.class_id, each.basis): each.body for each in SUMMARIES.select(self._connection)}
+        summaries = {}
+        for id, name in self._names.items():
+            basis = json.dumps([name, self._licence, __version__])
+            if body := cached.get((id, basis)):
+                saved = json.loads(body)
+                summaries[id] = Summary(**saved | {"links": LinkCounts(**saved["links"])})
+            else:
+                summaries[id] = self._summary(id)
+                if save:
+                    SUMMARIES.put(self._connection, [CachedSummary(id, basis, json.dumps(asdict(summaries[id])))])
+        return summaries
+
+    def _licensed(self, licence: str | None) -> bool:
+        return not self._licence or licence_code(licence) in allowed_licences(self._licence)
+
+    def _judged(self, id: int) -> tuple[list[FullRow], bool]:
+        """The class's rows, and whether they differ from what the last fit saw."""
+        rows = [self._row(id, *values) for values in self._connection.execute(_ROWS_OF_CLASS, {"id": id})]
+        verdicts = {each.hash: each for each in VERDICTS.select(self._connection, "WHERE class_id = ?", id)}
+        seen: set[str] = set()
+        stale = False
+        # Of several rows with one picture, the one that the user vouches for stands for them all.
+        for row in sorted(rows, key=lambda row: (not row["labelled"], row["decision"] is None)):
+            if not (hash := row["hash"]):
+                continue
+            verdict = verdicts.get(hash)
+            row["score"] = verdict.score if verdict else None
+            if row["decision"] == "drop":
+                row["reason"], row["score"] = "dropped by you", 0.0
+            elif not (row["labelled"] or self._licensed(row["licence"])):
+                row["reason"], row["score"] = "licence", 0.0
+            elif hash in seen:
+                row["reason"] = "duplicate"
+            else:
+                seen.add(hash)
+                stale |= not _apply(verdict, row)
+        return rows, stale or len(seen) != len(verdicts)
+
+    def _row(
+        self,
+        id: int,
+        arrival: int,
+        found_id: int,
+        local: int,
+        labelled: int,
+        hash: str | None,
+        status: str,
+        detail: str,
+        action: str | None,
+        *hit: object,
+    ) -> FullRow:
+        row: dict[str, object] = {
+            "label": self._names[id],
+            "status": "dropped" if hash or status == "explicit" else "failed",
+            "reason": "" if hash else _FAILURES.get(status, status),
+            "detail": detail,
+            "hash": hash,
+            "decision": action,
+            "found_as": self._names[found_id],
+            "weight": 0.0,
+            "score": None,
+            "local": bool(local),
+            "labelled": bool(labelled),
+            "arrival": arrival,
+            "found_id": found_id,
+            "candidate": False,
+        }
+        row.update(zip(_HIT_COLUMNS, hit, strict=True))
+        return cast(FullRow, row)
+
+    def _summary(self, id: int) -> Summary:
+        rows, stale = self._judged(id)
+        counts = ClassCounts(
+            found=len(rows),
+            downloaded=sum(bool(row["hash"]) for row in rows),
+            kept=sum(row["status"] == "kept" for row in rows),
+            dropped=dict(Counter(row["reason"] for row in rows if row["status"] != "kept").most_common()),
+            queries=sorted({row["query"] for row in rows if row["query"] and row["found_id"] == id}),
         )
-    _judge([row for row in rows if row["hash"]], state)
-    return rows
+        first_step = {hash: hit.step for hit, hash in reversed(self.usable(id))}
+        by_step = dict(Counter(map(str, first_step.values())))
+        return Summary(counts, sum(row["candidate"] for row in rows), stale, by_step, _tiles(rows), count_links(rows))
 
 
-def licensed(row: Row, licence: str | None) -> bool:
-    """The user's own pictures need no licence."""
-    return not licence or row["engine"] == LABELLED or licence_code(row["licence"]) in allowed_licences(licence)
+def is_trusted(row: Row) -> bool:
+    return row["labelled"] or row["decision"] is not None
 
 
-def public(row: Row) -> Row:
-    return {name: row[name] for names in _TYPES.values() for name in names.split()}
+def public(row: FullRow) -> Row:
+    return cast(Row, {name: row[name] for name in Row.__annotations__})  # type: ignore[literal-required]
 
 
-def as_dataset(rows: list[Row]) -> "datasets.Dataset":
+def as_dataset(rows: Iterable[FullRow]) -> "datasets.Dataset":
     import datasets
+    import pyarrow as pa
 
-    features = {name: datasets.Value(kind) for kind, names in _TYPES.items() for name in names.split()}
-    columns = {name: [row[name] for row in rows] for name in features}
-    return datasets.Dataset.from_dict(columns, datasets.Features(features))
+    schema = arrow_schema(FullRow)
+    table = pa.Table.from_batches(arrow_batches(rows, schema), schema)
+    return datasets.Dataset(table.sort_by("arrival").select(list(Row.__annotations__)))
 
 
-def _judge(rows: list[Row], state: State) -> None:
-    verdicts = {(row["class_id"], row["hash"]): row for row in state.verdicts}
-    seen = set()
-    # Of several rows with one picture, the one that the user vouches for stands for them all.
-    for row in sorted(rows, key=lambda row: (not row["labelled"], row["decision"] is None)):
-        key = row["label_id"], row["hash"]
-        verdict = verdicts.get(key, {"weight": 0.0, "score": None, "reason": "not trained on yet"})
-        row["score"] = verdict["score"]
-        if row["decision"] == "drop":
-            row["reason"], row["score"] = "dropped by you", 0.0
-        elif not licensed(row, state.settings.licence):
-            row["reason"], row["score"] = "licence", 0.0
-        elif key in seen:
-            row["reason"] = "duplicate"
-        else:
-            seen.add(key)
-            vouched = row["labelled"] or row["decision"]
-            weight = max(verdict["weight"], 1.0) if vouched else verdict["weight"]
-            row.update(candidate=True, weight=weight, status=KEPT if weight else DROPPED)
-            row["reason"] = "" if weight else verdict["reason"]
+def _apply(verdict: Verdict | None, row: FullRow) -> bool:
+    """Make the row a candidate with this verdict. Returns whether the verdict was reached for the row as it is now."""
+    weight, reason = (verdict.weight, verdict.reason) if verdict else (0.0, "not trained on yet")
+    row["candidate"], row["weight"] = True, max(weight, 1.0) if is_trusted(row) else weight
+    row["status"], row["reason"] = ("kept", "") if row["weight"] else ("dropped", reason)
+    return verdict is not None and (verdict.trusted, verdict.labelled) == (is_trusted(row), row["labelled"])
+
+
+def _tiles(rows: Sequence[FullRow]) -> list[tuple[str, str]]:
+    """One line of the contact sheet: kept pictures from the most to the least sure, then dropped ones."""
+    shown = sorted((row for row in rows if row["hash"]), key=lambda row: -(row["score"] or 0))
+    kept = [row for row in shown if row["status"] == "kept"]
+    dropped = _spread([row for row in shown if row["status"] != "kept"], max(COLUMNS * 3 // 7, COLUMNS - len(kept)))
+    return [(str(row["hash"]), row["reason"]) for row in _spread(kept, COLUMNS - len(dropped)) + dropped]
+
+
+def _spread(rows: Sequence[FullRow], most: int) -> list[FullRow]:
+    count = min(most, len(rows))
+    return [rows[index * (len(rows) - 1) // max(count - 1, 1)] for index in range(count)]

@@ -3,20 +3,23 @@
 from c2c_hf.publish.cards import model_card
 from c2c_hf.publish.dataset import Exported, export
 from c2c_hf.publish.hub import check_push
-from c2c_hf.publish.release import Pushed, plan_push, push, sample_links
+from c2c_hf.publish.privacy import LinkCounts, SharedLink, count_links
+from c2c_hf.publish.release import Pushed, plan_push, push
 from c2c_hf.publish.results import push_results
 from c2c_hf.publish.stranger import SharedLinks, read_links
 
 __all__ = [
     "Exported",
+    "LinkCounts",
     "Pushed",
+    "SharedLink",
     "SharedLinks",
     "check_push",
+    "count_links",
     "export",
     "model_card",
     "plan_push",
     "push",
     "push_results",
     "read_links",
-    "sample_links",
 ]

@@ -4,24 +4,44 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from c2c_hf.publish.cards import dataset_metadata, render, source_facts
 from c2c_hf.publish.dataset import LINKS, MANIFEST, check_destination, manifest_file, parquet_file
 from c2c_hf.publish.files import Files
 from c2c_hf.publish.hub import Repository
-from c2c_hf.publish.privacy import COLUMNS, Links, Row, hub_id, public_links, why_private
+from c2c_hf.publish.privacy import LinkCounts, SharedLink, hub_id, public_links, why_private
 from c2c_hf.publish.timeline import EVOTRENDS, Arrival, read_timeline
 from c2c_hf.stats.neighbours import EXACT_UP_TO
+from c2c_hf.report.records import Row, SearchRecord
 
 SPLITS = ("train", "test")
 _UNHARVESTED = "description: Timeline "  # In the metadata of `unharvested_card` alone.
 
 
+class HarvestedRow(Row):
+    split: str  # "train", "test", or why it is in neither.
+
+
+class _YearsLink(SharedLink):
+    year: int
+
+
+class _TimelineRow(TypedDict):
+    year: int
+    name: str
+    query: str
+
+
 def benchmark_files(
-    timeline: Sequence[Arrival], rows: Sequence[Row], method: Mapping[str, Any], location: str, *, pushed: bool = False
-) -> tuple[Files, Links]:
-    """Each row has a `split`: train, test or why it is in neither. `location` is what the card's snippet loads.
+    timeline: Sequence[Arrival],
+    rows: Sequence[HarvestedRow],
+    method: Mapping[str, Any],
+    location: str,
+    *,
+    pushed: bool = False,
+) -> tuple[Files, LinkCounts]:
+    """`location` is what the card's snippet loads.
 
     Labels are strings. `ClassLabel` lists that differ between the years' files would be merged wrongly, in silence.
     """
@@ -29,22 +49,25 @@ def benchmark_files(
     years = {arrival.spec.name: arrival.year for arrival in timeline}
     parts = defaultdict(list)
     fates = Counter((row["label"], why_private(row, pushed=pushed) or row["split"]) for row in rows)
-    chosen = [{**row, "status": "kept"} for row in rows if row["split"] in SPLITS or why_private(row)]
-    published = public_links(chosen, pushed=pushed)
-    splits = (row["split"] for row in chosen if not why_private(row, pushed=pushed))
-    for link, split in zip(published.rows, splits, strict=True):
-        year = years[link["label"]]
-        parts[year, split].append(link | {"year": year, "step": steps[year]})
+    counts = LinkCounts()
+    for row in rows:
+        year = years[row["label"]]
+        if row["split"] in SPLITS or why_private(row):
+            for link in public_links([row], counts, pushed=pushed):
+                parts[year, row["split"]].append({**link, "year": year, "step": steps[year]})
     searches = {
-        each.spec.name: [{"step": steps[each.year], "suffixes": [], "queries": each.spec.queries}] for each in timeline
+        each.spec.name: [
+            SearchRecord(step=steps[each.year], suffixes=[], queries=list(each.spec.queries), since=None, until=None)
+        ]
+        for each in timeline
     }
     files: Files = {MANIFEST: manifest_file({"per_class": method["per_class"]}, searches)}
     names = {}
     for year, split in sorted(parts):
-        name, data = parquet_file(f"{split}-{year}", parts[year, split], {**COLUMNS, "year": "int64"})
+        name, data = parquet_file(f"{split}-{year}", parts[year, split], _YearsLink)
         names[year, split], files[name] = name, data
     # Parquet here too, as `load_dataset` reads every config in the format of the default one.
-    name, data = parquet_file("timeline", _table(timeline), {"year": "int64", "name": "string", "query": "string"})
+    name, data = parquet_file("timeline", _table(timeline), _TimelineRow)
     files[name] = data
     configs = [
         _config("all", names) | {"default": True},
@@ -57,12 +80,12 @@ def benchmark_files(
         "approximate": len(rows) > EXACT_UP_TO,
         "splits": Counter(fate for _, fate in fates.elements()),
         "counts": fates,
-        "blanked": published.blanked,
+        "blanked": counts.blanked,
     }
     # An empty config is an error in `load_dataset`.
-    metadata = dataset_metadata(len(published.rows), [config for config in configs if config["data_files"]])
-    files["README.md"] = _card(timeline, metadata, location, harvest, published.rows).encode()
-    return files, published
+    metadata = dataset_metadata(counts.links, [config for config in configs if config["data_files"]])
+    files["README.md"] = _card(timeline, metadata, location, harvest, counts).encode()
+    return files, counts
 
 
 def unharvested_card() -> str:
@@ -71,7 +94,7 @@ def unharvested_card() -> str:
     digest = hashlib.sha256(repr(_table(timeline)).encode()).hexdigest()[:12]
     # `load_dataset` caches by the card, so the card must change when the timeline does.
     config = _config("timeline", {(0, "train"): EVOTRENDS.name}) | {"description": f"Timeline {digest}"}
-    return _card(timeline, dataset_metadata(len(timeline), [config]), "evotrends", None, [])
+    return _card(timeline, dataset_metadata(len(timeline), [config]), "evotrends", None, LinkCounts())
 
 
 def check_benchmark_folder(folder: Path, timeline: Path) -> None:
@@ -87,7 +110,7 @@ def push_benchmark(files: Files, repository: Repository) -> str:
     return repository.url
 
 
-def _table(timeline: Sequence[Arrival]) -> list[dict[str, Any]]:
+def _table(timeline: Sequence[Arrival]) -> list[_TimelineRow]:
     return [{"year": each.year, "name": each.spec.name, "query": q} for each in timeline for q in each.spec.queries]
 
 
@@ -101,7 +124,7 @@ def _card(
     metadata: Mapping[str, Any],
     location: str,
     harvest: Mapping[str, Any] | None,
-    links: Sequence[Row],
+    counts: LinkCounts,
 ) -> str:
     return render(
         "benchmark.md",
@@ -111,5 +134,5 @@ def _card(
         location=repr(location).replace("`", r"\x60"),  # A Python literal, which cannot close its code block.
         repo=location if "/" in location else None,
         harvest=harvest,
-        **source_facts(links),
+        **source_facts(counts, bool(harvest and harvest.get("screened"))),
     )

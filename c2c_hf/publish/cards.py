@@ -3,7 +3,7 @@
 import html
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -11,8 +11,9 @@ import jinja2
 import yaml
 
 from c2c_hf import __version__
-from c2c_hf.publish.privacy import Links, Record, Row, hub_id, public_links, public_settings
+from c2c_hf.publish.privacy import LinkCounts, hub_id, public_settings
 from c2c_hf.publish.resources import resource
+from c2c_hf.report.records import Evaluation, Record
 from c2c_hf.search import notices
 
 TAGS = ["c2c-hf", "webly-supervised", "arxiv:2311.11293"]
@@ -22,9 +23,8 @@ class Markdown(str):
     """Our own markup. Every other value is escaped on its way into a card."""
 
 
-def model_card(record: Record, rows: Sequence[Row], repo: str | None = None, *, space: bool = True) -> str:
+def model_card(record: Record, counts: LinkCounts, repo: str | None = None, *, space: bool = True) -> str:
     """With `repo`, the card links to the dataset and the Space of that name; without, it suits the local folder."""
-    links = public_links(rows, pushed=bool(repo))
     backbone = public_settings(record["settings"]).get("backbone", [])
     backbones = [backbone] if isinstance(backbone, str) else backbone
     metadata = {
@@ -33,28 +33,27 @@ def model_card(record: Record, rows: Sequence[Row], repo: str | None = None, *, 
         "tags": TAGS,
         "base_model": backbones,
         "base_model_relation": "finetune" if len(backbones) == 1 else None,
-        "datasets": [repo] if repo and links.rows else None,
-        "model-index": _model_index(record.get("evaluation"), repo),
+        "datasets": [repo] if repo and counts.links else None,
+        "model-index": _model_index(record["evaluation"], repo),
     }
     return render(
         "model.md",
         metadata,
-        **_run_facts(record, rows, links, repo),
+        **_run_facts(record, counts, repo),
         backbones=backbones,
         stock=record["stock"],
-        evaluation=record.get("evaluation"),
-        test=hub_id((record.get("evaluation") or {}).get("test")),
+        evaluation=record["evaluation"],
+        test=hub_id(record["evaluation"] and record["evaluation"]["test"]),
         space=space,
     )
 
 
 def dataset_card(
-    record: Record, rows: Sequence[Row], data_file: str, repo: str | None = None, *, space: bool = True
+    record: Record, counts: LinkCounts, data_file: str, repo: str | None = None, *, space: bool = True
 ) -> str:
-    links = public_links(rows, pushed=bool(repo))
     configs = [{"config_name": "default", "data_files": [{"split": "train", "path": data_file}]}]
-    metadata = dataset_metadata(len(links.rows), configs)
-    return render("dataset.md", metadata, **_run_facts(record, rows, links, repo), space=space)
+    metadata = dataset_metadata(counts.links, configs)
+    return render("dataset.md", metadata, **_run_facts(record, counts, repo), space=space)
 
 
 def dataset_metadata(size: int, configs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -69,14 +68,14 @@ def dataset_metadata(size: int, configs: Sequence[Mapping[str, Any]]) -> dict[st
     }
 
 
-def source_facts(links: Sequence[Row], engines: Iterable[str | None] = ()) -> dict[str, Any]:
-    """What `_sources.md` shows. `engines` adds those that were searched and gave no published link."""
-    counts = Counter(link["engine"] or "not recorded" for link in links)
+def source_facts(counts: LinkCounts, screened: bool) -> dict[str, Any]:
+    """What `_sources.md` and `_limits.md` show."""
     return {
-        "links": len(links),
-        "engines": counts.most_common(),
-        "licences": Counter(link["licence"] or "not stated" for link in links).most_common(),
-        "notices": notices([*counts, *filter(None, engines)]),
+        "links": counts.links,
+        "engines": Counter(counts.engines).most_common(),
+        "licences": Counter(counts.licences).most_common(),
+        "notices": notices([*counts.engines, *counts.web]),
+        "screened": screened if counts.web else None,
     }
 
 
@@ -107,26 +106,26 @@ def _templates() -> jinja2.Environment:
     return templates
 
 
-def _run_facts(record: Record, rows: Sequence[Row], links: Links, repo: str | None) -> dict[str, Any]:
+def _run_facts(record: Record, counts: LinkCounts, repo: str | None) -> dict[str, Any]:
     dropped: Counter[str] = Counter()
-    for counts in record["classes"].values():
-        dropped.update(counts.get("dropped", {}))
+    for of_class in record["classes"].values():
+        dropped.update(of_class["dropped"])
     return {
         "repo": repo,
         "settings": public_settings(record["settings"]),
         "classes": list(record["classes"].items()),
-        "published": Counter(link["label"] for link in links.rows),
+        "published": Counter(counts.published),
         "dropped": dropped.most_common(),
-        "left_out": links.left_out,
-        "blanked": links.blanked,
-        **source_facts(links.rows, {row.get("engine") for row in rows}),
+        "left_out": counts.left_out,
+        "blanked": counts.blanked,
+        **source_facts(counts, record["screened"]),
     }
 
 
-def _model_index(evaluation: Mapping[str, Any] | None, repo: str | None) -> list[dict[str, Any]] | None:
+def _model_index(evaluation: Evaluation | None, repo: str | None) -> list[dict[str, Any]] | None:
     if not evaluation:
         return None
-    test = hub_id(evaluation.get("test"))
+    test = hub_id(evaluation["test"])
     result = {
         "task": {"type": "image-classification"},
         "dataset": {"name": test or "A private test set", "type": test or "private"},

@@ -1,25 +1,38 @@
 """Writes a links-only dataset: parquet files of links, the settings to rebuild with, and a card."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+import random
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from c2c_hf.core.files import json_bytes
 from c2c_hf.core.messages import C2CError, counted
+from c2c_hf.core.tabular import arrow_batches, arrow_schema
 from c2c_hf.publish.cards import dataset_card
 from c2c_hf.publish.files import Files, write_files
 from c2c_hf.publish.leaks import names_private_host
-from c2c_hf.publish.privacy import COLUMNS, Links, Record, Row, public_links, public_settings
-from c2c_hf.readers.tables import parquet_bytes
+from c2c_hf.publish.privacy import LinkCounts, SharedLink, public_links, public_settings
+from c2c_hf.report.records import Record, Row, SearchRecord
 
 FORMAT = 1
 MANIFEST = "c2c-dataset.json"
 LINKS = "links"
+SAMPLE = 280  # Pictures to look over before a push. The paper's authors looked over "a few hundred".
 
 
 @dataclass(frozen=True)
 class Exported:
+    """What an export wrote.
+
+    Attributes:
+        folder: The dataset's folder.
+        links: How many links it holds.
+        left_out: How many kept pictures have no link in it, by reason.
+        blanked: How many page and thumbnail links were taken out of their rows, by reason.
+        warnings: The same in words.
+    """
+
     folder: Path
     links: int
     left_out: dict[str, int]
@@ -27,34 +40,60 @@ class Exported:
     warnings: list[str]
 
 
-def export(record: Record, rows: Sequence[Row], folder: Path) -> Exported:
+class LinkTable:
+    """The publishable links of some rows as a parquet file, made in one pass over the rows."""
+
+    def __init__(self, rows: Iterable[Row], *, pushed: bool = False) -> None:
+        self.counts = LinkCounts()
+        self.private_hosts = 0
+        self.sample: list[SharedLink] = []  # Fresh and random.
+        self.name, self.data = parquet_file("train", self._noted(public_links(rows, self.counts, pushed=pushed)))
+
+    def _noted(self, links: Iterable[SharedLink]) -> Iterator[SharedLink]:
+        for seen, link in enumerate(links, 1):
+            self.private_hosts += names_private_host(link["url"])
+            if seen <= SAMPLE:
+                self.sample.append(link)
+            elif (place := random.randrange(seen)) < SAMPLE:  # Reservoir sampling.
+                self.sample[place] = link
+            yield link
+
+
+def export(record: Record, rows: Iterable[Row], folder: Path) -> Exported:
     """Write the links of the kept pictures to `folder`, which is new or holds an earlier export."""
-    links = public_links(rows)
-    if not links.rows:
-        raise C2CError(f"There are no links to export{_describe(links.left_out)}. Learn with a web engine to get some.")
+    table = LinkTable(rows)
+    counts = table.counts
+    if not counts.links:
+        raise C2CError(
+            f"There are no links to export{_describe(counts.left_out)}. Learn with a web engine to get some."
+        )
     check_destination(folder)
-    write_dataset(dataset_files(record, rows), folder)
-    return Exported(folder, len(links.rows), links.left_out, links.blanked, link_warnings(links))
+    write_dataset(dataset_files(record, table), folder)
+    return Exported(folder, counts.links, counts.left_out, counts.blanked, link_warnings(counts, table.private_hosts))
 
 
-def dataset_files(record: Record, rows: Sequence[Row], repo: str | None = None, *, space: bool = True) -> Files:
-    name, data = parquet_file("train", public_links(rows, pushed=bool(repo)).rows, COLUMNS)
-    searches = {label: facts.get("searches", []) for label, facts in record["classes"].items()}
+def dataset_files(record: Record, table: LinkTable, repo: str | None = None, *, space: bool = True) -> Files:
     return {
-        MANIFEST: manifest_file(record["settings"], searches),
-        name: data,
-        "README.md": dataset_card(record, rows, name, repo, space=space).encode(),
+        MANIFEST: manifest_file(record["settings"], {name: of["searches"] for name, of in record["classes"].items()}),
+        table.name: table.data,
+        "README.md": dataset_card(record, table.counts, table.name, repo, space=space).encode(),
     }
 
 
-def manifest_file(settings: Mapping[str, object], searches: Mapping[str, Sequence[Row]]) -> bytes:
-    """`searches` says how each class was looked for: step, suffixes, queries and date range."""
+def manifest_file(settings: Mapping[str, object], searches: Mapping[str, Sequence[SearchRecord]]) -> bytes:
     return json_bytes({"format": FORMAT, "settings": public_settings(settings), "classes": searches})
 
 
-def parquet_file(stem: str, rows: Sequence[Row], columns: Mapping[str, str]) -> tuple[str, bytes]:
+def parquet_file(stem: str, rows: Iterable[Mapping[str, object]], record: type = SharedLink) -> tuple[str, bytes]:
     """The name holds a hash of the content, since `load_dataset` caches by the card and never looks at the files."""
-    data = parquet_bytes(rows, columns)
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    sink, schema = pa.BufferOutputStream(), arrow_schema(record)
+    with pq.ParquetWriter(sink, schema) as writer:
+        for batch in arrow_batches(rows, schema):
+            writer.write_batch(batch)
+    data = sink.getvalue().to_pybytes()
     return f"{LINKS}/{stem}-{hashlib.sha256(data).hexdigest()[:12]}.parquet", data
 
 
@@ -74,7 +113,7 @@ def write_dataset(files: Files, folder: Path) -> None:
             path.unlink()
 
 
-def link_warnings(links: Links) -> list[str]:
+def link_warnings(links: LinkCounts, private_hosts: int = 0) -> list[str]:
     warnings = []
     if links.left_out:
         count = sum(links.left_out.values())
@@ -83,8 +122,10 @@ def link_warnings(links: Links) -> list[str]:
     if links.blanked:
         count = sum(links.blanked.values())
         warnings.append(f"Page and thumbnail links that are not published: {count:,}{_describe(links.blanked)}.")
-    if internal := sum(names_private_host(link["url"]) for link in links.rows):
-        warnings.append(f"Links to private addresses: {internal:,}. They are in this folder, but are never pushed.")
+    if private_hosts:
+        warnings.append(
+            f"Links to private addresses: {private_hosts:,}. They are in this folder, but are never pushed."
+        )
     return warnings
 
 

@@ -1,33 +1,17 @@
 """What may leave this machine. Everything published is picked by name here, so a new field is private by default."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypedDict, cast
 from urllib.parse import urlsplit
 
 from c2c_hf.core.network import is_hub_id
 from c2c_hf.publish.leaks import carries_secret, names_private_host
+from c2c_hf.report.records import Row
 from c2c_hf.search.records import web_link
 
-Row = Mapping[str, Any]
-Record = Mapping[str, Any]
-
-COLUMNS = {
-    "url": "string",
-    "label": "string",
-    "step": "int64",
-    "query": "string",
-    "engine": "string",
-    "rank": "int64",
-    "page": "string",
-    "licence": "string",
-    "author": "string",
-    "date": "string",
-    "thumbnail": "string",
-    "hash": "string",
-}
 EXPORTED_SETTINGS = {"suffix": str, "per_class": int, "backbone": str, "head": str, "clean": str}
 
 LABELLED = "own labelled pictures"
@@ -37,39 +21,86 @@ SIGNED = "carries a signature or token"
 PRIVATE_HOST = "at a private address"
 
 
-@dataclass(frozen=True)
-class Links:
-    """The pictures that a model learned from, as far as they can be published."""
+class SharedLink(TypedDict):
+    """One row of a links-only dataset. In someone else's, only `url` and `label` are sure to be there."""
 
-    rows: list[dict[str, Any]]
-    left_out: dict[str, int]  # Pictures, by reason.
-    blanked: dict[str, int]  # Page and thumbnail links taken out of `rows`, by reason.
+    url: str
+    label: str
+    step: int | None
+    query: str | None
+    engine: str | None
+    rank: int | None
+    page: str | None
+    licence: str | None
+    author: str | None
+    date: str | None
+    thumbnail: str | None
+    hash: str | None
 
 
-def public_links(rows: Iterable[Row], *, pushed: bool = False) -> Links:
-    """Links that are `pushed` go to the Hub, where a private address is a leak too. An export stays on this machine."""
-    links = []
-    left_out: Counter[str] = Counter()
-    blanked: Counter[str] = Counter()
+@dataclass
+class LinkCounts:
+    """What the cards and the warnings say of some rows' links."""
+
+    published: dict[str, int] = field(default_factory=dict)  # By label.
+    engines: dict[str, int] = field(default_factory=dict)
+    licences: dict[str, int] = field(default_factory=dict)
+    left_out: dict[str, int] = field(default_factory=dict)  # Kept pictures with no link to publish, by reason.
+    blanked: dict[str, int] = field(default_factory=dict)  # Page and thumbnail links taken out of a row, by reason.
+    web: dict[str, int] = field(default_factory=dict)  # All results from the web, kept or not, by engine.
+
+    @property
+    def links(self) -> int:
+        return sum(self.published.values())
+
+    @classmethod
+    def total(cls, parts: Iterable[Self]) -> Self:
+        sums: dict[str, Counter[str]] = {name: Counter() for name in vars(cls())}
+        for part in parts:
+            for name, counts in vars(part).items():
+                sums[name].update(counts)
+        return cls(**sums)
+
+
+def public_links(rows: Iterable[Row], counts: LinkCounts, *, pushed: bool = False) -> Iterator[SharedLink]:
+    """The links of the kept pictures, as far as they can be published. Each row is added to `counts` as it passes.
+
+    Links that are `pushed` go to the Hub, where a private address is a leak too. An export stays on this machine.
+    """
+
+    def count(counter: dict[str, int], name: str) -> None:
+        counter[name] = counter.get(name, 0) + 1
+
     for row in rows:
+        if not row["local"]:
+            count(counts.web, row["engine"])
         if row["status"] != "kept":
             continue
         if reason := why_private(row, pushed=pushed):
-            left_out[reason] += 1
+            count(counts.left_out, reason)
             continue
         link = link_row(row)
         for column in ("page", "thumbnail"):
-            if row.get(column) and (reason := why_withheld(row[column], pushed=pushed)):
+            if row[column] and (reason := why_withheld(row[column], pushed=pushed)):
                 link[column] = None
-                blanked[reason] += 1
-        links.append(link)
-    return Links(links, dict(left_out), dict(blanked))
+                count(counts.blanked, reason)
+        count(counts.published, link["label"])
+        count(counts.engines, link["engine"] or "not recorded")
+        count(counts.licences, link["licence"] or "not stated")
+        yield link
+
+
+def count_links(rows: Iterable[Row], *, pushed: bool = False) -> LinkCounts:
+    counts = LinkCounts()
+    for _ in public_links(rows, counts, pushed=pushed):
+        pass
+    return counts
 
 
 def why_private(row: Row, *, pushed: bool = False) -> str | None:
-    if row.get("labelled"):
+    if row["labelled"]:
         return LABELLED
-    if row.get("local"):
+    if row["local"]:
         return FROM_FOLDER
     return why_withheld(row["url"], pushed=pushed)
 
@@ -83,13 +114,13 @@ def why_withheld(value: object, *, pushed: bool = False) -> str | None:
     return PRIVATE_HOST if pushed and names_private_host(link) else None
 
 
-def link_row(row: Row) -> dict[str, Any]:
+def link_row(row: Mapping[str, Any]) -> SharedLink:
     """The published columns. It also reads other people's datasets, so signed links pass: see `public_links`."""
-    link = {column: row.get(column) for column in COLUMNS}
+    link = {column: row.get(column) for column in SharedLink.__annotations__}
     link.update(
         engine=engine_name(link["engine"]), page=public_link(link["page"]), thumbnail=public_link(link["thumbnail"])
     )
-    return link
+    return cast(SharedLink, link)
 
 
 def engine_name(spec: str | None) -> str | None:

@@ -1,7 +1,6 @@
 """Publishes a model, its links and a Space under one name, each linked to the others."""
 
-import random
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,14 +8,13 @@ from c2c_hf.core.files import json_bytes, read_json
 from c2c_hf.core.messages import C2CError
 from c2c_hf.model.folder import MANIFEST
 from c2c_hf.publish.cards import model_card
-from c2c_hf.publish.dataset import LINKS, dataset_files, link_warnings
+from c2c_hf.publish.dataset import LINKS, LinkTable, dataset_files, link_warnings
 from c2c_hf.publish.files import Files, files_in
 from c2c_hf.publish.hub import PlanNeeded, Repository, check_name
-from c2c_hf.publish.privacy import Links, Record, Row, hub_id, public_links
+from c2c_hf.publish.privacy import LinkCounts, SharedLink, hub_id
 from c2c_hf.publish.redact import HIDDEN, redacted
 from c2c_hf.publish.space import space_files
-
-SAMPLE = 280  # The authors looked over "a few hundred".
+from c2c_hf.report.records import Record, Row
 
 # What a later push may delete. The owner's other files stay.
 REPLACES = {
@@ -28,30 +26,47 @@ REPLACES = {
 
 @dataclass
 class Pushed:
-    files: dict[str, Files]  # By kind of repository: what was sent, or would be.
+    """What a push sent, or after a dry run would send.
+
+    Attributes:
+        files: For the model, the dataset and the Space, each file's path or content.
+        warnings: What the user should read.
+        left_out: How many kept pictures have no link in the dataset, by reason.
+        blanked: How many page and thumbnail links were taken out of their rows, by reason.
+        sample: A random sample of the links, in the order of their labels.
+        urls: Each repository's address on the Hub.
+        refused: Why the Space did not go up, and what to do.
+        sheet: After a dry run, a picture of the sample to look over.
+    """
+
+    files: dict[str, Files]
     warnings: list[str]
     left_out: dict[str, int]
     blanked: dict[str, int]
+    sample: list[SharedLink] = field(repr=False)
     urls: dict[str, str] = field(default_factory=dict)
-    refused: str | None = None  # Why the Space did not go up, and what to do.
-    sheet: Path | None = None  # After a dry run, the pictures to look over.
+    refused: str | None = None
+    sheet: Path | None = None
 
 
 def plan_push(
-    repo: str, model: Path, record: Record, rows: Sequence[Row], *, private: bool = True, space: bool = True
+    repo: str, model: Path, record: Record, rows: Iterable[Row], *, private: bool = True, space: bool = True
 ) -> Pushed:
     """What a push would send. Needs no token and no network."""
     check_name(repo)
-    links = public_links(rows, pushed=True)
-    _refuse_private_features(record, links)
-    plan = Pushed({"model": _model_files(model, record)}, link_warnings(links), links.left_out, links.blanked)
-    plan.files["model"]["README.md"] = model_card(record, rows, repo, space=space).encode()
-    if links.rows:
-        plan.files["dataset"] = dataset_files(record, rows, repo, space=space)
+    table = LinkTable(rows, pushed=True)
+    counts, sample = table.counts, sorted(table.sample, key=lambda link: link["label"])
+    _refuse_private_features(record, counts)
+    plan = Pushed(
+        {"model": _model_files(model, record)}, link_warnings(counts), counts.left_out, counts.blanked, sample
+    )
+    plan.files["model"]["README.md"] = model_card(record, counts, repo, space=space).encode()
+    if counts.links:
+        plan.files["dataset"] = dataset_files(record, table, repo, space=space)
     else:
         plan.warnings.append("No dataset is published, since no picture has a link.")
     if space:
-        plan.files["space"] = space_files(repo, dataset=bool(links.rows))
+        plan.files["space"] = space_files(repo, dataset=bool(counts.links))
         if private:
             plan.warnings.append(
                 "To let the Space read the private model, give it a read token as the secret HF_TOKEN."
@@ -60,7 +75,7 @@ def plan_push(
 
 
 def push(
-    repo: str, model: Path, record: Record, rows: Sequence[Row], *, private: bool = True, space: bool = True
+    repo: str, model: Path, record: Record, rows: Iterable[Row], *, private: bool = True, space: bool = True
 ) -> Pushed:
     pushed = plan_push(repo, model, record, rows, private=private, space=space)
     repositories = {kind: Repository.open(kind, repo, private) for kind in pushed.files}
@@ -78,12 +93,6 @@ def push(
     return pushed
 
 
-def sample_links(rows: Sequence[Row]) -> list[Row]:
-    """A fresh random sample of what would be published, in the order of the classes."""
-    links = public_links(rows, pushed=True).rows
-    return [links[index] for index in sorted(random.sample(range(len(links)), min(SAMPLE, len(links))))]
-
-
 def _model_files(model: Path, record: Record) -> Files:
     files: Files = {name: file for name, file in files_in(model).items() if name.endswith((".safetensors", ".json"))}
     # The manifest names a local backbone by its folder, and a config may remember where it was loaded from.
@@ -95,7 +104,7 @@ def _model_files(model: Path, record: Record) -> Files:
     return files
 
 
-def _refuse_private_features(record: Record, links: Links) -> None:
+def _refuse_private_features(record: Record, links: LinkCounts) -> None:
     """Other heads hold sums over a class. KNN holds each picture's features, from which it can be partly redrawn."""
     if record["settings"].get("head") == "knn" and (private := sum(links.left_out.values())):
         raise C2CError(

@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 from accelerate import Accelerator
 
+from c2c_hf.config import Settings
 from c2c_hf.core.classlist import class_key
 from c2c_hf.core.examples import Examples, Features
-from c2c_hf.core.messages import C2CError, silent
+from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import Picture
 from c2c_hf.embed import Backbone
 from c2c_hf.project.folder import Folder
-from c2c_hf.project.refit import examples_of, training_rows
-from c2c_hf.project.settings import Settings
+from c2c_hf.project.refit import model_classes, training_examples
+from c2c_hf.project.rows import Rows
 from c2c_hf.readers.labelled import read_labelled
 
 
@@ -38,7 +39,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def read_source(options: argparse.Namespace) -> Source:
     folder = Folder(Path(options.source))
     source = _project(folder) if folder.manifest.is_file() else read_set(options.source, options.split, options)
-    settings = source.settings.changed({"backbone": options.backbone})
+    settings = source.settings.updated(Settings(backbone=options.backbone))
     return replace(source, settings=settings, cache=options.cache or source.cache)
 
 
@@ -70,13 +71,10 @@ def embed(examples: Examples, backbone: Backbone, cache: Path, accelerator: Acce
 
 
 def _project(folder: Folder) -> Source:
-    state = folder.load()
-    classes, rows = training_rows(state)
-    if not rows:
-        raise C2CError(f"{folder.root} has no pictures yet: run `c2c learn` first.")
-    no_backbone = replace(state, settings=Settings())  # Embedding comes later, shared among the processes.
-    examples = examples_of(folder, no_backbone, classes, rows, [], silent)
-    return Source(examples, state.settings, folder.features)
+    with folder.reading() as store:
+        if not (classes := model_classes(store, Rows(store).summaries())):
+            raise C2CError(f"{folder.root} has no pictures yet: run `c2c learn` first.")
+        return Source(training_examples(folder, store, classes), store.state.settings, folder.features)
 
 
 def _examples(names: Sequence[str], pictures: Sequence[Picture]) -> Examples:

@@ -1,6 +1,7 @@
 """Nothing twice, nothing lost: caching, streaming, kills, a full disk and withdrawals."""
 
 import errno
+import json
 import os
 import subprocess
 import sys
@@ -93,12 +94,19 @@ def test_a_killed_run_is_finished_by_fetching_only_what_it_had_not_recorded():
             assert {run.stdout.readline().strip() for _ in range(20)} == {b"ok"}
             run.kill()
         killed.set()
-        with (FOLDER / "links.jsonl").open("ab") as journal:
-            journal.write(b'\n{"url": "http://torn')
         assert set(statuses(*links)) == {"ok"}
     twice = {path for path, count in Counter(server.paths).items() if count > 1} - {"/robots.txt"}
     assert len(twice) <= HOST_LIMIT and not twice & {f"/{n}" for n in range(20)}
     assert len(stored()) == len(known_outcomes(FOLDER)) == 40
+
+
+def test_the_journal_of_an_earlier_version_keeps_its_withdrawals():
+    with serve(pictures) as server:
+        FOLDER.mkdir()
+        withdrawn = json.dumps({"url": f"{server.url}/1", "status": "withdrawn", "reason": "HTTP 404"})
+        (FOLDER / "links.jsonl").write_text(f'\n{withdrawn}\n{{"url": "http://torn')
+        assert list(statuses(f"{server.url}/1")) == ["withdrawn"]
+        assert server.paths == []
 
 
 def test_a_full_disk_stops_the_run_and_blames_no_link(monkeypatch):
@@ -113,7 +121,8 @@ def test_a_full_disk_stops_the_run_and_blames_no_link(monkeypatch):
         with monkeypatch.context() as full, pytest.raises(C2CError, match="No space left"):
             full.setattr(Path, "write_bytes", write_half)
             download(*links)
-        assert [path for path in FOLDER.rglob("*") if path.is_file()] == []
+        assert [path for path in FOLDER.rglob("*") if path.is_file()] == [FOLDER / "c2c.db"]
+        assert known_outcomes(FOLDER) == {}
         assert set(statuses(*links)) == {"ok"}
 
 

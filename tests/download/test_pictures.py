@@ -14,7 +14,6 @@ from PIL import Image, ImageCms, ImageOps
 from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture, picture_files, shrink
 from c2c_hf.model.inputs import to_picture
 from c2c_hf.project.folder import Folder
-from c2c_hf.project.state import State
 from c2c_hf.readers.labelled import read_labelled
 from c2c_hf.search.engines.folder import Folder as FolderEngine
 from c2c_hf.search.records import Query
@@ -128,7 +127,8 @@ def test_an_unreadable_file_is_named(tmp_path):
 
 def test_picture_files_skips_a_projects_own_files(tmp_path):
     project = Folder(tmp_path / "project")
-    project.save(State())
+    with project.writing():
+        pass
     project.pictures.add(picture())
     wanted = [tmp_path / "project" / "cat" / "a.jpg", tmp_path / "store" / "a.jpg"]
     for path in (*wanted, project.sheet, project.model / "a.jpg"):

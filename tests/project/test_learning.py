@@ -1,9 +1,13 @@
+import inspect
 import shutil
 
 import pytest
 
+import c2c_hf
 from c2c_hf import C2CError, Project
+from c2c_hf.config import LearnOptions
 from c2c_hf.core.classlist import ClassSpec
+from c2c_hf.core.pictures import Picture
 from c2c_hf.embed import backbone as backbone_module
 from tests.project.conftest import snapshot
 from tests.support.models import tiny_siglip
@@ -165,7 +169,10 @@ def test_private_links_need_the_option_each_time(learn, colours):
         (["red", "green"], {"head": "forest"}, "forest"),
         (["red", "green"], {"head": "zero-shot"}, "reads text"),
         (["red", "green"], {"clean": "soap"}, "soap"),
-        (["red", "green"], {"per_class": 0}, "--per-class"),
+        (["red", "green"], {"per_class": 0}, "per_class cannot be 0"),
+        (["red", "green"], {"tune": {"k": 5}}, "k is a setting of the head knn"),
+        (["red", "green"], {"head": "finetune", "backbone": ["a/b", "c/d"]}, "one backbone"),
+        (["red", "green"], {"since": "1/2/2020"}, "not a date"),
         (["red", "green"], {"tune": {"epoch": 3}}, "epochs"),
         (["red", "green"], {"labelled": "nowhere"}, "nowhere"),
         (["red", "green"], {"licence": "open"}, "cannot filter by licence"),
@@ -233,7 +240,48 @@ def test_a_licence_filter_also_holds_for_earlier_pictures(tmp_path, small_backbo
 
 @pytest.mark.parametrize("head", ["linear", "mlp", "ncm", "knn", "finetune"])
 def test_every_head_learns_predicts_and_evaluates(learn, tmp_path, head):
-    tune = {"epochs": 30, "learning_rate": 0.01}
+    tune = {} if head in ("ncm", "knn") else {"epochs": 30, "learning_rate": 0.01}
     learn(["red", "blue"], head=head, tune=tune, labelled=class_folders(tmp_path / "own", ["red"], 1, 300))
     assert learn.project.predict(picture("blue", 500))[0]["label"] == "blue"
     assert learn.project.evaluate(class_folders(tmp_path / "test", ["red", "blue"], first=500))["accuracy"] > 0.9
+
+
+def test_the_project_follows_the_files_of_a_folder_engine(tmp_path, small_backbone):
+    folder, project = class_folders(tmp_path / "in", ["red", "green"], count=5), Project("project")
+    project.learn(["red", "green"], engine="folder:in", backbone=small_backbone, clean="none")
+    before = {row["url"]: row["hash"] for row in project.rows()}
+    (folder / "red" / "000.jpg").write_bytes(picture("red", 77))
+    (folder / "red" / "001.jpg").unlink()
+    (folder / "red" / "002.jpg").rename(folder / "green" / "moved.jpg")
+    project.learn("red")
+    rows = {row["url"]: (row["label"], row["hash"], row["status"]) for row in project.rows()}
+    assert rows == {str(path): (path.parent.name, Picture.of(path).hash, "kept") for path in folder.glob("*/*")}
+    assert not any(project.picture_path(before[str(folder / "red" / name)]).exists() for name in ("000.jpg", "001.jpg"))
+
+
+def test_a_folder_engine_on_a_disk_that_is_not_mounted_loses_nothing(tmp_path, small_backbone):
+    folder, project = class_folders(tmp_path / "in", ["red", "green"], count=5), Project("project")
+    first = project.learn(["red", "green"], engine="folder:in", backbone=small_backbone)
+    shutil.rmtree(folder)
+    folder.mkdir()
+    assert project.learn().classes == first.classes
+
+
+def test_top_k_is_not_capped_by_the_default_count(tmp_path, small_backbone):
+    class_folders(tmp_path / "in", ["red", "green"], count=104)
+    options = {"engine": "folder:in", "backbone": small_backbone, "clean": "none", "head": "ncm", "top_k": 103}
+    assert Project("a").learn(["red", "green"], **options).classes["red"]["downloaded"] == 103
+    assert Project("b").learn(["red", "green"], **options, per_class=5).classes["red"]["downloaded"] == 5
+    assert "caps --top-k 50" in Project("b").learn(top_k=50).warnings[0]
+
+
+def test_a_remembered_setting_of_another_head_is_not_refused(learn):
+    learn(["red", "green"], head="knn", tune={"k": 3})
+    assert learn([], head="gda").complete
+
+
+def test_help_shows_every_option_of_learn():
+    options = LearnOptions.options()
+    assert list(inspect.signature(Project.learn).parameters) == ["self", "names", *options]
+    assert all(f"    {name}: {option.help}" in Project.learn.__doc__ for name, option in options.items())
+    assert all(getattr(c2c_hf, name).__doc__ for name in c2c_hf.__all__)

@@ -96,8 +96,6 @@ def test_an_emptied_labelled_folder_does_not_block_later_steps(learn, tmp_path):
     shutil.rmtree("mine/red")  # As a disk that is not mounted leaves it.
     assert "copies of your labelled pictures" in learn("blue").warnings[0]
     assert len(own(learn.project)) == 2
-    with pytest.raises(C2CError, match="repeat --labelled"):
-        learn([])
 
 
 def test_pictures_taken_back_leave_no_copy(learn, tmp_path):

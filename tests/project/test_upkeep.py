@@ -1,11 +1,16 @@
+import json
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from c2c_hf import C2CError
-from c2c_hf.project.rows import join
-from c2c_hf.project.state import Category, State
-from c2c_hf.project.upkeep import decide
+from c2c_hf.download import Outcome
+from c2c_hf.project.editing import decide
+from c2c_hf.project.folder import Folder
+from c2c_hf.project.rows import Rows
+from c2c_hf.project.store import Category, State, StoredHit
 from tests.project.conftest import snapshot
 from tests.support.server import Reply
 from tests.support.web import class_folders, picture
@@ -129,20 +134,37 @@ DECISIONS = st.tuples(st.integers(0, 8), st.sampled_from(["keep", "drop", "move"
     st.sets(st.integers(0, 2), max_size=2),
 )
 def test_no_decisions_make_rows_collide(contents, decisions, removed):
-    state = State(classes=[Category(id, name) for id, name in enumerate(NAMES)])
-    for index, content in enumerate(contents):
-        state.hits.append({"class_id": index % 3, "url": f"u{index}", "engine": "web"})
-        state.pictures.append({"url": f"u{index}", "hash": f"h{content}", "status": "ok", "detail": ""})
-    for index, action, target in decisions:
-        before = join(state)[index]
-        decide(state, before["label"], [before["hash"]], action, target if action == "move" else None)
-        after = join(state)[index]
-        assert after["label"] == {"move": target, "undo": after["found_as"]}.get(action, before["label"])
-        assert (after["reason"] == "dropped by you") == (action == "drop")
-    shown = {(row["label"], row["hash"]) for row in join(state) if row["candidate"] and row["label_id"] not in removed}
-    state.discard(removed)
-    candidates = [(row["label"], row["hash"]) for row in join(state) if row["candidate"]]
-    assert sorted(candidates) == sorted(shown)
+    with Folder(Path("nowhere")).reading() as store:  # An empty database of its own.
+        store.state = State(classes=[Category(id, name) for id, name in enumerate(NAMES)])
+        store.put_hits(StoredHit(f"u{index}", "web", class_id=index % 3) for index in range(9))
+        store.put_outcomes(Outcome(f"u{index}", "ok", picture=f"h{each}") for index, each in enumerate(contents))
+
+        def row(index):
+            return next(row for row in Rows(store) if row["url"] == f"u{index}")
+
+        def candidates():
+            return sorted((row["label"], row["hash"]) for row in Rows(store) if row["candidate"])
+
+        def assert_cached_summaries_are_true():
+            cached = Rows(store).summaries()
+            store.connection.execute("DELETE FROM summaries")
+            fresh = Rows(store).summaries(save=True)
+            assert json.dumps(cached, default=vars) == json.dumps(fresh, default=vars)
+
+        for index, action, target in decisions:
+            assert_cached_summaries_are_true()
+            before = row(index)
+            decide(store, before["label"], [before["hash"]], action, target if action == "move" else None)
+            after = row(index)
+            assert after["label"] == {"move": target, "undo": after["found_as"]}.get(action, before["label"])
+            assert (after["reason"] == "dropped by you") == (action == "drop")
+        assert_cached_summaries_are_true()
+        store.put_outcomes([Outcome("u0", "withdrawn"), Outcome("u1", "ok", picture="h0")])
+        assert_cached_summaries_are_true()
+        staying = [(label, hash) for label, hash in candidates() if NAMES.index(label) not in removed]
+        store.remove_classes(removed)
+        assert candidates() == staying
+        assert_cached_summaries_are_true()
 
 
 @pytest.mark.parametrize("tidy", [lambda p: p.remove("blue"), lambda p: p.refresh(allow_private_hosts=True)])
@@ -160,3 +182,20 @@ def test_spare_downloads_are_not_kept_beyond_reach_of_a_withdrawal(learn, colour
     tidy(project)
     assert not spare()
     assert learn("blue", per_class=12).classes["blue"]["downloaded"] == 12
+
+
+def test_renaming_keeps_the_words_that_were_searched_for(learn, colours):
+    colours.results["red fox"] = [f"/red/{index}.jpg" for index in range(12)]
+    learn(["red_fox", "green"])
+    learn.project.rename("red_fox", "fox")
+    assert learn("fox", per_class=12).classes["fox"]["queries"] == ["red fox"]
+
+
+def test_a_step_loses_its_test_accuracy_when_its_model_changes(learn, tmp_path):
+    learn(["red", "green"])
+    test, project = class_folders(tmp_path / "test", ["red", "green"], first=500), learn.project
+    accuracy = project.evaluate(test)["accuracy"]
+    learn("blue")
+    project.evaluate(test)
+    learn([], head="ncm")
+    assert [step["test_accuracy"] for step in project.history] == [accuracy, None]

@@ -15,10 +15,14 @@ def rows_of(*labels, each=2):
     return [row(label, number) for label in labels for number in range(each)]
 
 
+def links_of(shared):
+    return [link for batch in shared.batches() for link in batch]
+
+
 def record_of(rows, evaluation=None, stock=True, **settings):
     classes = {}
     for each in rows:
-        blank = {"found": 0, "downloaded": 0, "kept": 0, "dropped": {}, "queries": [each["query"]]}
+        blank = {"found": 0, "downloaded": 0, "kept": 0, "dropped": {}, "queries": [each["query"]], "searches": []}
         counts = classes.setdefault(each["label"], blank)
         counts["found"] += 1
         counts["downloaded"] += 1
@@ -27,4 +31,11 @@ def record_of(rows, evaluation=None, stock=True, **settings):
         else:
             counts["dropped"][each["reason"]] = counts["dropped"].get(each["reason"], 0) + 1
     usual = {"suffix": ["cat"], "per_class": 2, "backbone": ["facebook/dinov2-small"], "head": "gda", "clean": "auto"}
-    return {"settings": usual | settings, "classes": classes, "evaluation": evaluation, "stock": stock, "warnings": []}
+    return {
+        "settings": usual | settings,
+        "classes": classes,
+        "evaluation": evaluation,
+        "stock": stock,
+        "screened": True,
+        "warnings": [],
+    }

@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from c2c_hf.publish import model_card
+from c2c_hf.publish import count_links, model_card
 from c2c_hf.publish.cards import dataset_card
 from tests.publish.plain import record_of, row, rows_of
 
@@ -28,8 +28,9 @@ class Page(HTMLParser):
 
 def both_cards(name):
     rows = [row("plain", 0), row("other", 1, licence=name, query=name) | {"label": name}]
-    record = record_of(rows, evaluation={"accuracy": 0.5, "per_class": {name: 0.25}})
-    return model_card(record, rows, "ann/cats"), dataset_card(record, rows, "links/train-0.parquet", "ann/cats")
+    record = record_of(rows, evaluation={"accuracy": 0.5, "test": "/own", "per_class": {name: 0.25}})
+    counts = count_links(rows, pushed=True)
+    return model_card(record, counts, "ann/cats"), dataset_card(record, counts, "links/train-0.parquet", "ann/cats")
 
 
 @given(st.text("ab <>&;|*_`[]()!\\#~=:/\n-{}%", min_size=1, max_size=20).filter(str.split))
@@ -58,7 +59,7 @@ def test_metadata_is_valid_and_links_the_repositories():
 
 def test_no_figure_without_a_test_set():
     rows = rows_of("a", "b")
-    card = model_card(record_of(rows), rows)
+    card = model_card(record_of(rows), count_links(rows))
     assert ModelCard(card).data.eval_results is None
     assert "not been evaluated" in card
     assert "%" not in card
@@ -66,7 +67,7 @@ def test_no_figure_without_a_test_set():
 
 def test_counts_come_from_the_run():
     rows = [*rows_of("a", each=3), row("a", 9, status="dropped", reason="off topic"), row("b", 0, licence=None)]
-    card = model_card(record_of(rows), rows)
+    card = model_card(record_of(rows), count_links(rows))
     for line in ("| a | a cat | 4 | 4 | 3 |", "| off topic | 1 |", "| CC BY 4.0 | 3 |", "| not stated | 1 |"):
         assert line in card
 
@@ -74,11 +75,11 @@ def test_counts_come_from_the_run():
 @pytest.mark.parametrize(("engine", "warned"), [("commons", True), ("inaturalist", True), ("bing", False)])
 def test_engines_with_no_safe_search_are_named(engine, warned):
     rows = [row("a", 0, engine=engine), row("b", 0)]
-    assert (f"{engine} has no safe search" in model_card(record_of(rows), rows)) == warned
+    assert (f"{engine} has no safe search" in model_card(record_of(rows), count_links(rows))) == warned
 
 
 def test_a_card_stays_small_with_ten_thousand_classes():
     rows = rows_of(*map(str, range(10_000)), each=1)
-    card = model_card(record_of(rows), rows)
+    card = model_card(record_of(rows), count_links(rows))
     assert "9,800 more classes" in card
     assert len(card) < 20_000

@@ -8,7 +8,7 @@ from datasets import Value, load_dataset
 
 from c2c_hf.core.messages import C2CError
 from c2c_hf.publish import export, read_links
-from tests.publish.plain import record_of, row, rows_of
+from tests.publish.plain import links_of, record_of, row, rows_of
 
 
 def exported(rows, folder="links", **settings):
@@ -22,7 +22,7 @@ def test_exporting_again_loads_the_new_rows():
     assert {"label", "step", "engine", "rank", "page", "licence", "author", "hash"} < set(first.column_names)
     exported([*rows_of("a", "b"), row("c", 0, step=2)])
     assert list(load_dataset("links", split="train")["label"]) == ["a", "a", "b", "b", "c"]
-    assert len(read_links("links").rows) == 5
+    assert len(links_of(read_links("links"))) == 5
 
 
 def test_the_cards_snippet_runs_in_each_folder(monkeypatch, capsys, tmp_path):
@@ -83,14 +83,14 @@ def test_a_strangers_dataset_gives_only_web_links_and_exported_settings(tmp_path
     shared = read_links(
         edited({"url": urls, "label": ["a"] * 4, "thumbnail": urls[::-1], "local": [True] * 4}, manifest)
     )
-    assert [(each["url"], each["thumbnail"], each.get("local")) for each in shared.rows] == [(urls[0], None, None)]
+    assert [(each["url"], each["thumbnail"], each.get("local")) for each in links_of(shared)] == [(urls[0], None, None)]
     assert (shared.refused, shared.settings) == (3, {"head": "ncm"})
 
 
 def test_a_dataset_saved_again_with_class_labels_keeps_its_names():
     exported(rows_of("b", "a", each=1))
     load_dataset("links", split="train").class_encode_column("label").to_parquet("again/data/train-0.parquet")
-    assert [each["label"] for each in read_links("again").rows] == ["b", "a"]
+    assert [each["label"] for each in links_of(read_links("again"))] == ["b", "a"]
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,10 @@ from datasets import load_dataset
 from huggingface_hub import SpaceCard, constants
 
 from c2c_hf.core.messages import C2CError
-from c2c_hf.publish import check_push, plan_push, push, push_results, read_links, sample_links
+from c2c_hf.publish import check_push, plan_push, push, push_results, read_links
 from c2c_hf.publish.cards import as_text
-from tests.publish.plain import record_of, row, rows_of
+from c2c_hf.publish.dataset import LinkTable
+from tests.publish.plain import links_of, record_of, row, rows_of
 
 REPO = "ann/cats"
 ROWS = rows_of("a", "b")
@@ -43,7 +44,7 @@ def test_a_second_push_removes_old_links_and_keeps_the_owners_files(hub, model):
     push(REPO, model, record_of(ROWS), ROWS, space=False)
     hub.repos["dataset", REPO].files["LICENSE"] = b"mine"
     push(REPO, model, record_of(ROWS[1:]), ROWS[1:], private=False, space=False)
-    assert len(read_links(REPO).rows) == 3
+    assert len(links_of(read_links(REPO))) == 3
     assert "LICENSE" in hub.repos["dataset", REPO].files
     assert not any(repo.private for repo in hub.repos.values())
 
@@ -104,9 +105,9 @@ def test_knn_features_of_private_pictures_stay_here(model):
 
 def test_the_sample_is_random_and_of_published_pictures():
     rows = [*rows_of("a", each=1000), row("a", -1, labelled=True), row("a", -2, status="dropped")]
-    first, second = sample_links(rows), sample_links(rows)
+    first, second = LinkTable(rows, pushed=True).sample, LinkTable(rows, pushed=True).sample
     assert len(first) == 280 and first != second
-    assert len(sample_links(rows[-5:])) == 3
+    assert len(LinkTable(rows[-5:], pushed=True).sample) == 3
 
 
 def pushed_results(hub, swept):

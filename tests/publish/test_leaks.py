@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from c2c_hf.publish import export, read_links, sample_links
-from c2c_hf.publish.dataset import dataset_files
+from c2c_hf.publish import export, read_links
+from c2c_hf.publish.dataset import LinkTable, dataset_files
 from c2c_hf.publish.leaks import carries_secret, names_private_host
 from c2c_hf.publish.privacy import PRIVATE_HOST, SIGNED
-from tests.publish.plain import record_of, row, rows_of
+from tests.publish.plain import links_of, record_of, row, rows_of
 
 HEX = "0a1b2c3d" * 4
 SECRET = f"""
@@ -82,8 +82,8 @@ def test_each_column_is_judged_and_each_reason_counted():
     local = str(pq.read_table("links/links").to_pylist())
     assert (local.count("hidden"), local.count(private)) == (0, 3)
 
-    _, links, card = dataset_files(record_of(rows), rows, "ann/things").values()
-    for pushed in (pq.read_table(io.BytesIO(links)).to_pylist(), sample_links(rows)):
+    _, links, card = dataset_files(record_of(rows), LinkTable(rows, pushed=True), "ann/things").values()
+    for pushed in (pq.read_table(io.BytesIO(links)).to_pylist(), LinkTable(rows, pushed=True).sample):
         assert len(pushed) == 4 and "hidden" not in str(pushed) and "nas.lan" not in str(pushed)
     for reason in (SIGNED, PRIVATE_HOST):
         assert f"| {reason} | 1 |" in card.decode() and f"| {reason} | 2 |" in card.decode()
@@ -95,4 +95,6 @@ def test_the_signed_links_of_an_older_export_are_still_read():
     signed = ["https://a.example/1?sig=a", "https://a.example/2?token=b"]
     table = pq.read_table(path).drop_columns(["url", "thumbnail"])
     pq.write_table(table.append_column("url", [signed]).append_column("thumbnail", [signed]), path)
-    assert [(each["url"], each["thumbnail"]) for each in read_links("links").rows] == [(url, url) for url in signed]
+    assert [(each["url"], each["thumbnail"]) for each in links_of(read_links("links"))] == [
+        (url, url) for url in signed
+    ]

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 
 import datasets
@@ -71,7 +72,7 @@ def test_push_then_pipeline_load_dataset_and_rebuild(learn, hub, backbone, web, 
     assert (rebuilt.dead, rebuilt.changed, len(web.searxng.requests)) == ({}, [], searches)
     assert kept(again) == kept(project)
     assert again.predict("photo.jpg") == project.predict("photo.jpg")
-    assert vars(again.settings) == vars(project.settings) | {"engine": []}
+    assert asdict(again.settings) == asdict(project.settings) | {"engine": []}
     again.learn(["fox", "elk"], engine=web.engine, allow_private_hosts=True)
     assert [step["classes"] for step in again.history] == [["fox", "owl"], ["<img src=x>"], ["elk"]]
 
@@ -82,7 +83,8 @@ def test_nothing_local_is_pushed_and_the_cards_snippet_runs(learn, hub, web, tmp
         for name in ("fox", "owl"):
             (tmp_path / folder / name).mkdir(parents=True)
             (tmp_path / folder / name / "secret.jpg").write_bytes(picture(name, folder))
-    project = learn(engine=[web.engine, "folder:secret-web"], labelled="secret-own", head=head, tune={"epochs": 2})
+    tune = {} if head == "gda" else {"epochs": 2}
+    project = learn(engine=[web.engine, "folder:secret-web"], labelled="secret-own", head=head, tune=tune)
     project.evaluate("secret-test")
     pushed = project.push_to_hub(REPO)
     assert "4 pictures have no link" in pushed.warnings[0]

@@ -1,0 +1,161 @@
+"""The one configuration. The command line, the API, the app, recipes and scripts all draw on these fields.
+
+To add an option to `learn`, add a field here and read it where it is needed. This module is imported for
+`c2c --help`, so it imports the stages only inside functions.
+"""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from typing import TYPE_CHECKING, Any, Self
+
+from c2c_hf.core.classlist import ClassSpec
+from c2c_hf.core.messages import C2CError
+from c2c_hf.core.options import Option, Options, PathLike, Several, flag, place, several, text, whole
+
+if TYPE_CHECKING:
+    from c2c_hf.fit import Tuning
+
+DEFAULT_BACKBONE = "google/siglip2-base-patch16-224"
+MAX_PER_CLASS = 100_000
+MAX_AVOIDED = 100
+
+Date = date | int | str
+
+
+def _engines(value: Several) -> list[str]:
+    from c2c_hf.search import resolve_engines
+
+    return resolve_engines(specs) if (specs := several(value)) else []
+
+
+def _backbones(value: Several) -> list[str]:
+    if not (names := [place(name) for name in several(value)]):
+        raise ValueError(f"a Hub id such as {DEFAULT_BACKBONE}, or a folder")
+    return names
+
+
+def _optional_place(value: PathLike) -> str | None:
+    return place(value) or None
+
+
+def _avoided(value: Several) -> list[str]:
+    if len(words := several(value)) > MAX_AVOIDED:
+        raise ValueError(f"at most {MAX_AVOIDED} descriptions")
+    return words
+
+
+def _date(value: Date) -> str | None:
+    from c2c_hf.readers.tables import parse_date
+
+    if value:
+        parse_date(value)
+    return str(value) or None
+
+
+def _mapping(value: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise ValueError('a mapping such as {"epochs": 20}')
+    return dict(value)
+
+
+@dataclass(kw_only=True)
+class PipelineSettings(Options):
+    """Where the pictures come from, and how they are embedded. An empty value clears an optional setting."""
+
+    # No engine stands for the defaults, so that a key which is set later joins in.
+    engine: Option[Several, list[str]] = Option(
+        [], _engines, "A name, searxng:URL, folder:PATH or table:PATH. Repeatable.", "SPEC", list[str]
+    )
+    per_class: Option[int, int] = Option(
+        100, whole(1, MAX_PER_CLASS), "Usable pictures a class. Default: 100, or all that top-k lets through.", "N", int
+    )
+    top_k: Option[int, int | None] = Option(
+        None, lambda value: whole(0)(value) or None, "Only each engine's first N hits.", "N", int
+    )
+    licence: Option[Several, str | None] = Option(
+        None, lambda value: ",".join(several(value)) or None, "open, commercial, cc, or cc0,by,...", "LIST"
+    )
+    avoid: Option[Several, list[str]] = Option(
+        [], _avoided, 'Drop pictures that these words describe, such as "drawing". Repeatable.', "WORDS", list[str]
+    )
+    backbone: Option[Several, list[str]] = Option(
+        [DEFAULT_BACKBONE],
+        _backbones,
+        "A Hub id or folder; repeat to combine. Default: SigLIP 2 base.",
+        "ID",
+        list[str],
+    )
+    clean_backbone: Option[PathLike, str | None] = Option(
+        None, _optional_place, "A backbone for the cleaner c2c alone.", "ID"
+    )
+
+    @property
+    def wanted(self) -> int | None:
+        """Pictures for each class and step. None takes every hit, so that the default count never caps `top_k`."""
+        return None if self.top_k and "per_class" not in vars(self) else self.per_class
+
+
+@dataclass(kw_only=True)
+class Settings(PipelineSettings):
+    """The options that a project remembers from one `learn` to the next."""
+
+    suffix: Option[Several, list[str]] = Option(
+        [], several, "Added to each query: what kind of thing. Repeatable.", "WORDS", list[str]
+    )
+    head: Option[str, str] = Option(
+        "gda", lambda name: text(name).lower(), "gda (default), linear, mlp, ncm, knn, finetune or zero-shot.", "NAME"
+    )
+    clean: Option[str, str] = Option(
+        "auto", lambda name: text(name).lower(), "auto (default), c2c, update-drop, none, or a comparison.", "NAME"
+    )
+    labelled: Option[PathLike, str | None] = Option(
+        None, _optional_place, "Your own pictures, in class folders. Never published.", "FOLDER"
+    )
+    tune: Option[Mapping[str, Any], dict[str, Any]] = Option(
+        {}, _mapping, "A training setting, such as epochs=20. Repeatable.", "KEY=VALUE", list[str]
+    )
+
+    @property
+    def tuning(self) -> "Tuning":
+        from c2c_hf.fit import Tuning
+
+        return Tuning(head=self.head, clean=self.clean, **self.tune)
+
+    def updated(self, given: Options) -> Self:
+        """With those of the `given` options that are settings. `tune` is merged, and a None in it resets that key."""
+        from c2c_hf.fit import Tuning, check
+
+        new = vars(given).get("tune", {})
+        known = sorted(Tuning.options().keys() - {"head", "clean"})
+        for name in new.keys() - known:
+            close = difflib.get_close_matches(str(name), known, n=1)
+            raise C2CError(f"There is no training setting {name!r}; use {close[0] if close else ', '.join(known)}.")
+        tune = {name: value for name, value in (self.tune | new).items() if value is not None}
+        # The backbone is saved even if it is the default, which a later version may change.
+        updated = self.restored({"backbone": self.backbone} | vars(self) | vars(given) | {"tune": tune})
+        check(updated.tuning, given=new.keys() & tune.keys())
+        return updated
+
+
+@dataclass(kw_only=True)
+class RunOptions(Options):
+    """The options that hold for one run, and are not remembered."""
+
+    since: Option[Date, str | None] = Option(None, _date, "Pictures from this year, month or day on.", "DATE")
+    until: Option[Date, str | None] = Option(None, _date, "Pictures up to this year, month or day.", "DATE")
+    allow_private_hosts: Option[bool, bool] = Option(
+        False, flag, "Let links point at loopback or private addresses.", typed=bool
+    )
+    ray: Option[bool, bool] = Option(False, flag, "Download on the running Ray cluster.", typed=bool)
+
+
+@dataclass(kw_only=True)
+class LearnOptions(RunOptions, Settings):
+    """The arguments of `Project.learn`, and the options of `c2c learn`."""
+
+    names: str | Iterable[str | ClassSpec] = field(default=(), kw_only=False)
+    classes: Option[PathLike, str | None] = Option(
+        None, _optional_place, "Names from a text, CSV or YAML file.", "FILE"
+    )

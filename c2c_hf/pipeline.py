@@ -1,0 +1,237 @@
+"""The one way from classes to `Examples`: search, download, embed and check the content.
+
+`learn`, `rebuild`, recipes, the Accelerate scripts and the EvoTrends harvest all go through a `Pipeline`, and hand
+its examples to `fit`.
+"""
+
+import hashlib
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from functools import cache, cached_property
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import TypeVar
+
+import numpy as np
+
+from c2c_hf.clean.content import avoided, content_prompts, explicit
+from c2c_hf.config import PipelineSettings, RunOptions
+from c2c_hf.core.examples import Examples, Features
+from c2c_hf.core.messages import C2CError, Progress, silent
+from c2c_hf.core.pictures import Picture, PictureStore
+from c2c_hf.download import Downloader, Link, Outcome, banned
+from c2c_hf.embed import Backbone, forget
+from c2c_hf.embed.storage import key_of
+from c2c_hf.fit import Tuning, check
+from c2c_hf.gather import Found, Wanted, gather, receive
+from c2c_hf.search import Query, Searcher
+from c2c_hf.stats.zero_shot import prompt, prompt_pairs
+
+NOT_SCREENED = "The web pictures were not checked for explicit content, because the backbone reads no text."
+AVOIDED = "avoided"
+
+_STORED_SIDE = 256
+_PROMPTS_AT_ONCE = 64
+_PICTURES_AT_ONCE = 20_000  # 60 MB of features.
+
+Result = TypeVar("Result")
+Arrived = Callable[[Picture], None]
+
+
+class Pipeline(ExitStack):
+    """Opens each stage when it is first needed, and keeps searches, pictures and features under `folder`."""
+
+    def __init__(
+        self, settings: PipelineSettings, folder: Path, progress: Progress = silent, run: RunOptions | None = None
+    ) -> None:
+        super().__init__()
+        self.settings, self.folder, self.progress, self.run = settings, folder, progress, run or RunOptions()
+        self.cache = folder / "features"
+
+    @cached_property
+    def backbones(self) -> list[Backbone]:
+        return [Backbone.open(name) for name in self.settings.backbone]
+
+    @cached_property
+    def cleaning_backbone(self) -> Backbone | None:
+        return Backbone.open(name) if (name := self.settings.clean_backbone) else None
+
+    @property
+    def text_backbone(self) -> Backbone | None:
+        """The backbone that checks what pictures show."""
+        return next((backbone for backbone in self.backbones if backbone.reads_text), None)
+
+    @cached_property
+    def searcher(self) -> Searcher:
+        return self.enter_context(Searcher(self.settings.engine, self.folder / "searches", top_k=self.settings.top_k))
+
+    @cached_property
+    def pictures(self) -> PictureStore:
+        return PictureStore(self.folder / "pictures", max(_STORED_SIDE, *(each.size for each in self.backbones)))
+
+    @cached_property
+    def downloader(self) -> Downloader:
+        private, size = self.run.allow_private_hosts, self.pictures.size
+        return self.enter_context(Downloader(self.folder, allow_private_hosts=private, size=size, ray=self.run.ray))
+
+    def check(self, tuning: Tuning, queries: Iterable[Query] = ()) -> None:
+        """Refuse, before any work, all that would be refused later. The quickest checks come first."""
+        check(tuning)
+        if tuning.head == "finetune" and len(self.settings.backbone) > 1:
+            raise C2CError("Fine-tuning takes exactly one backbone; name one, or choose another head.")
+        if queries := list(queries):
+            self.searcher.check(queries)
+        reads_text = f"a backbone that reads text, which {self.backbones[0].id} does not; the default one does"
+        if tuning.head == "zero-shot" and not self.text_backbone:
+            raise C2CError(f"The zero-shot head needs {reads_text}.")
+        if self.settings.avoid and not self.text_backbone:
+            raise C2CError(f"Avoiding pictures by words needs {reads_text}.")
+        _ = self.cleaning_backbone
+
+    def key(self, tuning: Tuning) -> str:
+        """Names all that decides a fit except its pictures. A saved result is valid while its key is unchanged."""
+        backbones = filter(None, [*self.backbones, self.cleaning_backbone])
+        features = [(each.encoder.fingerprint, str(each.route(exact=False))) for each in backbones]
+        return key_of(source_digest(), asdict(tuning), features, self.settings.avoid)
+
+    def collect(self, wanted: Sequence[Wanted], names: Sequence[str], suffixes: Sequence[str]) -> list[list[Found]]:
+        """Search and download. For each of `wanted`: every hit that was tried, and what came of it."""
+        searcher, downloader = self.searcher, self.downloader
+        found, flagged = self._while_embedding(
+            lambda arrived, progress: gather(wanted, searcher, downloader, arrived=arrived, progress=progress),
+            [*map(prompt, *prompt_pairs(names, suffixes)), *content_prompts(self.settings.avoid, names, suffixes)],
+        )
+        return [
+            [
+                (hit, banned(outcome) if outcome.picture in flagged and not hit.local else outcome)
+                for hit, outcome in part
+            ]
+            for part in found
+        ]
+
+    def fetch(self, links: Sequence[Link]) -> list[Outcome]:
+        """Download links that need no search."""
+        downloader = self.downloader
+        outcomes, flagged = self._while_embedding(
+            lambda arrived, progress: receive(
+                downloader.get(links), downloader.store, len(links), arrived=arrived, progress=progress
+            )
+        )
+        return [banned(outcome) if outcome.picture in flagged else outcome for outcome in outcomes.values()]
+
+    def explicit(self, pictures: Sequence[Picture]) -> set[str]:
+        """The hashes of those that look explicit. Without a backbone that reads text, none can be found."""
+        flags = self._flagged(pictures, lambda features, rows: explicit(features))
+        return {pictures[row].hash for row in np.flatnonzero(flags).tolist()}
+
+    def avoided(self, examples: Examples) -> np.ndarray:
+        """For each row, whether the words to avoid describe it. Leave those out before `embed`."""
+        if not (words := self.settings.avoid):
+            return np.zeros(len(examples.labels), bool)
+        names, suffixes, labels = examples.names, examples.suffixes, examples.labels
+        flags = self._flagged(
+            examples.pictures or (), lambda features, rows: avoided(features, words, names, suffixes, labels[rows])
+        )
+        return flags & ~examples.trusted
+
+    def embed(self, examples: Examples) -> Examples:
+        """The examples with the features of their pictures."""
+        pictures, cleaning = examples.pictures or (), self.cleaning_backbone
+        return replace(
+            examples,
+            features=self.features(pictures),
+            cleaning_features=self._features(cleaning, pictures) if cleaning else None,
+        )
+
+    def features(self, pictures: Sequence[Picture], *, exact: bool = False) -> list[Features]:
+        """From each backbone. Pictures that the model will be tested on need `exact` ones."""
+        return [self._features(backbone, pictures, exact) for backbone in self.backbones]
+
+    def _features(self, backbone: Backbone, pictures: Sequence[Picture], exact: bool = False) -> Features:
+        return backbone.features(pictures, exact=exact, cache=self.cache, progress=self.progress)
+
+    def _flagged(self, pictures: Sequence[Picture], test: Callable[[Features, slice], np.ndarray]) -> np.ndarray:
+        flags = np.zeros(len(pictures), bool)
+        if backbone := self.text_backbone:
+            for first in range(0, len(pictures), _PICTURES_AT_ONCE):
+                rows = slice(first, first + _PICTURES_AT_ONCE)
+                flags[rows] = test(self._features(backbone, pictures[rows]), rows)
+        return flags
+
+    def _while_embedding(
+        self, work: Callable[[Arrived, Progress], Result], prompts: Sequence[str] = ()
+    ) -> tuple[Result, set[str]]:
+        """Run `work` on a thread and embed what it brings here, so that the processor need not wait for the network.
+
+        Also returns the hashes of the explicit web pictures among them, which are deleted and never fetched again.
+        """
+        arrivals: SimpleQueue[Picture | None] = SimpleQueue()  # None marks the end.
+        arrived: dict[str, Picture] = {}
+        stop = threading.Event()
+
+        def report(stage: str, done: int, total: int, /) -> None:
+            if stop.is_set():
+                raise CancelledError
+            self.progress(stage, done, total)
+
+        def with_backlog(stage: str, done: int, total: int, /) -> None:
+            self.progress(stage, done, total + max(arrivals.qsize() - future.done(), 0))
+
+        def stream() -> Iterator[Picture]:
+            while True:
+                try:
+                    picture = arrivals.get(timeout=0.5)  # On Windows, Ctrl-C does not break an endless wait.
+                except Empty:
+                    continue
+                if future.done():
+                    future.result()  # A failure need not wait for the backlog.
+                if picture is None:
+                    return
+                yield arrived.setdefault(picture.hash, picture)
+
+        backbone, prompts = self.backbones[0], list(dict.fromkeys(prompts))
+        with ThreadPoolExecutor(1) as pool, ThreadPoolExecutor(1) as text_pool:
+            future = pool.submit(work, arrivals.put, report)
+            future.add_done_callback(lambda _: arrivals.put(None))
+            try:
+                # The text side loads meanwhile. Prompts go in parts, so that a cancelled run need not wait for all.
+                parts = (prompts[at : at + _PROMPTS_AT_ONCE] for at in range(0, len(prompts), _PROMPTS_AT_ONCE))
+                prepared = text_pool.map(backbone.prepare, parts)
+                damaged = backbone.warm(stream(), cache=self.cache, progress=with_backlog)
+                list(prepared)
+            finally:
+                stop.set()
+                text_pool.shutdown(wait=False, cancel_futures=True)
+            result = future.result()
+
+        flagged = self.explicit([picture for hash, picture in arrived.items() if hash not in damaged])
+        unused = self.downloader.ban(flagged)
+        forget(self.cache, unused)
+        self.pictures.remove(unused)
+        return result, flagged
+
+
+def examples_of(
+    names: Sequence[str],
+    suffixes: Sequence[str],
+    labels: np.ndarray,
+    pictures: Sequence[Picture],
+    *,
+    labelled: np.ndarray | None = None,
+    trusted: np.ndarray | None = None,
+) -> Examples:
+    """Examples for `Pipeline.embed`. `labelled` marks the user's own pictures, and `trusted` those they reviewed."""
+    labelled = np.zeros(len(labels), bool) if labelled is None else labelled
+    return Examples(
+        names, suffixes, labels, [], labelled if trusted is None else labelled | trusted, labelled, pictures
+    )
+
+
+@cache
+def source_digest() -> str:
+    """Changes with any change to the package's code, also between two releases."""
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]

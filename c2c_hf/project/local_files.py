@@ -1,0 +1,152 @@
+"""Keeps a project in step with files on this machine: labelled pictures, `folder:` engines, and its own copies."""
+
+import os
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from c2c_hf.core.database import transaction
+from c2c_hf.core.messages import C2CError, counted, listed
+from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture
+from c2c_hf.download import Outcome
+from c2c_hf.embed import forget
+from c2c_hf.gather import copy_file
+from c2c_hf.project.folder import Folder
+from c2c_hf.project.store import LABELLED, Store, StoredHit
+from c2c_hf.readers.labelled import read_labelled
+
+
+def storable(path: str) -> str:
+    """The database holds only UTF-8, and a file unzipped from Windows may be named in something else."""
+    return path.encode("utf-8", "backslashreplace").decode()
+
+
+def _path(url: str) -> str:
+    """The inverse of `storable`."""
+    return re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda escape: chr(int(escape[1], 16)), url)
+
+
+def stamp_of(path: str) -> str | None:
+    """None if there is no such file. The time of the last status change shows a replacement that kept the other two."""
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return None
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+@dataclass(frozen=True)
+class OwnPictures:
+    """The pictures now in the user's labelled folder."""
+
+    hits: list[tuple[StoredHit, Picture]] | None  # None if the folder is out of reach, and the project's copies stay.
+    warnings: list[str]
+
+    @classmethod
+    def read(cls, folder: Folder, store: Store, *, just_named: bool) -> "OwnPictures":
+        source, classes = store.state.settings.labelled, store.state.classes
+        if not source:
+            return cls([], [])
+        known = {category.name: category for category in classes}
+        try:
+            labelled = read_labelled(source, split="train", classes=list(known))
+        except C2CError:
+            if just_named:
+                raise
+            gone = f"{source} is gone or has no pictures; the project's copies of your labelled pictures were used."
+            return cls(None, [f'{gone} --labelled "" forgets them.'])
+        urls = [
+            storable(str(picture.source)) if isinstance(picture.source, Path) else f"{source}#{rank}"
+            for rank, picture in enumerate(labelled.pictures, 1)
+        ]
+        if Path(source).is_dir():  # The folder of a renamed class still bears the old name.
+            by_id = {category.id: category for category in classes}
+            before = {hit.url: by_id[hit.class_id] for hit, _ in store.found("local AND labelled")}
+            known = {name: before[url] for name, url in zip(labelled.names, urls, strict=True) if url in before} | known
+        hits, unknown = [], set()
+        for rank, (picture, name, url) in enumerate(zip(labelled.pictures, labelled.names, urls, strict=True), 1):
+            if folder.owns(Path(url)):
+                continue
+            if (category := known.get(name)) is None:
+                unknown.add(name)
+                continue
+            step = category.searches[0]["step"] if category.searches else 1
+            hit = StoredHit(url, LABELLED, rank, local=True, class_id=category.id, step=step, labelled=True)
+            hits.append((hit, picture))
+        if just_named and not hits:
+            raise C2CError(f"No folder in {source} bears the name of a class; it has {listed(sorted(unknown))}.")
+        unused = [f"Labelled pictures of {listed(sorted(unknown))} were not used; learn those classes to add them."]
+        skipped = [f"Skipped {line}" for line in labelled.unreadable]
+        return cls(hits, [*skipped, *labelled.warnings, *unused * bool(unknown)])
+
+    def copy_into(self, store: Store, pictures: PictureStore) -> None:
+        """They replace the labelled pictures that the project had."""
+        if self.hits is None:
+            return
+        now = {(hit.class_id, hit.url) for hit, _ in self.hits}
+        store.delete_hits([hit for hit, _ in store.found("local AND labelled") if (hit.class_id, hit.url) not in now])
+        store.put_outcomes(Outcome(hit.url, "ok", picture=pictures.add(each.source).hash) for hit, each in self.hits)
+        store.put_hits(hit for hit, _ in self.hits)
+
+
+def follow_files(folder: Folder, store: Store, pictures: PictureStore) -> bool:
+    """Read again the files that were replaced, and forget those that have left a `folder:` engine.
+
+    Returns whether any had, so that the caller can look for files that moved or can take their place.
+    """
+    specs = (spec.partition(":") for spec in store.state.settings.engine)
+    # An empty or missing folder may be a disk that is not mounted.
+    roots = [path for name, _, path in specs if name == "folder" and any(Path(path).glob("*"))]
+    gone, changed = [], []
+    for hit, outcome in store.found("local AND NOT labelled"):
+        if (stamp := stamp_of(_path(hit.url))) is None:
+            if hit.engine == "folder" and any(Path(hit.url).is_relative_to(root) for root in roots):
+                gone.append(hit)
+        elif stamp != hit.stamp:
+            changed.append((replace(hit, stamp=stamp), outcome))
+    outcomes = [replace(copy_file(_path(hit.url), pictures), url=hit.url) for hit, _ in changed]
+    if gone or changed:
+        with transaction(store.connection):
+            store.delete_hits(gone)
+            store.put_hits(hit for hit, _ in changed)
+            store.put_outcomes(outcomes)
+            folder.expect_sweep(store)
+    return bool(gone) or outcomes != [outcome for _, outcome in changed]
+
+
+def damaged_pictures(folder: Folder, store: Store, *, decode: bool) -> list[str]:
+    """The stored copies that cannot be read. Without `decode`, only those that were cut short are found."""
+    damaged = []
+    for hash in (hash for prefix in "0123456789abcdef" for hash in store.pictures_in_use(prefix)):
+        picture = folder.pictures.get(hash)
+        try:
+            if decode or not _ends_as_a_jpeg(folder.pictures.path(hash)):
+                picture.open(1)
+        except UnreadablePicture:
+            damaged.append(hash)
+    return damaged
+
+
+def _ends_as_a_jpeg(path: Path) -> bool:
+    with suppress(OSError), path.open("rb", buffering=0) as file:
+        file.seek(-2, os.SEEK_END)
+        return file.read(2) == b"\xff\xd9"
+    return False
+
+
+def recover_pictures(folder: Folder, store: Store, hashes: Collection[str], pictures: PictureStore) -> list[str]:
+    """Copy missing or damaged pictures again from their files, or else mark their links as lost. Returns warnings."""
+    pictures.remove(hashes)
+    lost = set()
+    for hash in hashes:
+        outcomes = store.links_giving(hash)
+        if not any(copy_file(_path(each.url), pictures).picture == hash for each in outcomes if not each.is_web):
+            store.put_outcomes(Outcome(each.url, "lost", "the project's copy is missing") for each in outcomes)
+            lost.add(hash)
+    forget(folder.features, lost)
+    if not (unlabelled := lost.intersection(store.unlabelled if lost else ())):
+        return []
+    store.unlabelled = set(store.unlabelled) - unlabelled
+    return [f"The copies of {counted(len(unlabelled), 'unlabelled picture')} were lost; run `c2c adapt` again."]

@@ -1,0 +1,89 @@
+"""Reads a project in format 1, which kept its state in `project.json` and its tables in parquet files."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from c2c_hf.core.files import read_json
+from c2c_hf.core.messages import C2CError
+from c2c_hf.download import Outcome
+from c2c_hf.download.ledger import LINKS
+from c2c_hf.project.results import FitRecord, save_fit
+from c2c_hf.project.rows import Rows, is_trusted
+from c2c_hf.project.store import DECISIONS, LABELLED, RESULTS, VERDICTS, Decision, State, Store, StoredHit, Verdict
+
+
+class _DamagedTable(C2CError):
+    pass
+
+
+def copy_format_1(manifest_path: Path, tables: Path, store: Store) -> None:
+    """`store` is empty but for the links of the downloader's journal."""
+    manifest = read_json(manifest_path)
+
+    def table(name: str) -> Iterator[dict[str, Any]]:
+        if name not in manifest["tables"]:
+            return
+        path = tables / manifest["tables"][name]
+        try:
+            with pq.ParquetFile(path) as file:
+                for batch in file.iter_batches(10_000):
+                    yield from batch.to_pylist()
+        except (OSError, pa.ArrowException) as error:
+            raise _DamagedTable(
+                f"{path} is missing or damaged ({' '.join(str(error).split())}). It holds the project's {name}: "
+                "restore it from a backup, or learn the classes again in a new --project."
+            ) from error
+
+    try:
+        store.state = State.from_json(manifest)
+        store.put_hits(StoredHit(**row, labelled=row["engine"] == LABELLED) for row in table("hits"))
+        store.put_outcomes(_outcome(row, store) for row in table("pictures"))
+        DECISIONS.put(store.connection, (Decision(**row) for row in table("decisions")))
+        store.unlabelled = [row["hash"] for row in table("unlabelled")]
+        with suppress(_DamagedTable):  # The next fit makes verdicts again.
+            VERDICTS.put(store.connection, (Verdict(**row, trusted=False, labelled=False) for row in table("verdicts")))
+        _note_trust(store)
+
+        fit = manifest["fit"]
+        save_fit(
+            store,
+            FitRecord(
+                json.loads(fit.get("inputs", "{}")).get("digest", ""),
+                warnings=fit.get("warnings", []),
+                stock=fit.get("stock", False),
+            ),
+        )
+        store.write(RESULTS, "confusion", fit.get("confusion", []))
+        store.write(RESULTS, "evaluation", manifest["evaluation"])
+        if store.state.steps and not manifest["evaluation"]:  # Format 1 kept this figure after the model had changed.
+            store.state.steps[-1].test_accuracy = None
+    except (AttributeError, KeyError, TypeError) as error:
+        raise C2CError(f"{manifest_path} is damaged ({error!r}); restore it from a backup.") from error
+    store.save()
+    Rows(store).summaries(save=True)
+
+
+def _outcome(row: dict[str, Any], store: Store) -> Outcome:
+    """Format 1 had each link's outcome twice. Only the journal knows a thumbnail's link, or a last withdrawal."""
+    journal = next(LINKS.select(store.connection, "WHERE url = ?", row["url"]), None)
+    if journal and (journal.status == "withdrawn" or (row["hash"] and journal.picture == row["hash"])):
+        return journal
+    status: Any = "lost" if row["detail"] == "the project's copy is missing" else row["status"]
+    return Outcome(row["url"], status, row["detail"], row["hash"], row["from_thumbnail"])
+
+
+def _note_trust(store: Store) -> None:
+    """Format 1 did not record which pictures a fit trusted. Take those that are trusted now and were kept then."""
+    rows = Rows(store)
+    for category in store.state.classes:
+        trusted = [row for row in rows.of_class(category.id) if row["candidate"] and is_trusted(row)]
+        store.connection.executemany(
+            "UPDATE verdicts SET trusted = 1, labelled = ? WHERE class_id = ? AND hash = ? AND weight > 0",
+            [(row["labelled"], category.id, row["hash"]) for row in trusted],
+        )

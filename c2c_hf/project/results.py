@@ -1,0 +1,96 @@
+"""What the last fit left in the store, and the project as a report, a record and a card."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+
+from c2c_hf import __version__
+from c2c_hf.core.files import read_json
+from c2c_hf.core.messages import counted, listed
+from c2c_hf.project.folder import Folder
+from c2c_hf.project.rows import LOST, Rows, Summary
+from c2c_hf.project.store import RESULTS, State, Store
+from c2c_hf.publish import LinkCounts, model_card
+from c2c_hf.report.confusion import most_confused
+from c2c_hf.report.records import ClassRecord, Record, Report, Step
+
+CARD = "README.md"
+# In the model folder. It holds `FitRecord.id`, so a run killed between saving the model and committing is noticed.
+FIT_ID = "inputs.json"
+
+
+@dataclass(frozen=True)
+class FitRecord:
+    id: str = ""  # Random, and another for each fit.
+    key: str = ""  # From `Pipeline.key`, with the unlabelled pictures.
+    classes: list[tuple[int, str, str]] = field(default_factory=list)  # The id, name and suffix of each that had rows.
+    screened_by: str | None = None  # The fingerprint of the backbone that checked the web pictures' content.
+    warnings: list[str] = field(default_factory=list)
+    stock: bool = False
+
+
+def last_fit(store: Store) -> FitRecord:
+    saved = store.read(RESULTS, "fit") or {}
+    return FitRecord(**saved | {"classes": list(map(tuple, saved.get("classes", ())))})
+
+
+def saved_fit_id(folder: Folder) -> str | None:
+    """Of the model on disk."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return read_json(folder.model / FIT_ID)["digest"]
+    return None
+
+
+def save_fit(store: Store, fit: FitRecord) -> None:
+    store.write(RESULTS, "fit", asdict(fit))
+
+
+def history(state: State) -> list[Step]:
+    names = {category.id: category.name for category in state.classes}
+    return [
+        Step(
+            step=step.step,
+            date=step.date,
+            held_out_accuracy=step.held_out_accuracy,
+            test_accuracy=step.test_accuracy,
+            classes=[names[id] for id in step.class_ids if id in names],
+        )
+        for step in state.steps
+    ]
+
+
+def record(store: Store, summaries: dict[int, Summary] | None = None) -> Record:
+    state, fit, summaries = store.state, last_fit(store), summaries or Rows(store).summaries()
+    return Record(
+        settings=asdict(state.settings),
+        classes={each.name: ClassRecord(**summaries[each.id].counts, searches=each.searches) for each in state.classes},
+        steps=history(state),
+        evaluation=store.read(RESULTS, "evaluation"),
+        stock=fit.stock,
+        screened=fit.screened_by is not None,
+        warnings=fit.warnings,
+        confusion=store.read(RESULTS, "confusion") or [],
+        version=__version__,
+    )
+
+
+def card(store: Store, summaries: dict[int, Summary]) -> str:
+    return model_card(record(store, summaries), LinkCounts.total(summary.links for summary in summaries.values()))
+
+
+def report(folder: Folder, store: Store, warnings: Sequence[str] = (), failures: Sequence[str] = ()) -> Report:
+    summaries = Rows(store).summaries()
+    classes = {category.name: summaries[category.id].counts for category in store.state.classes}
+    lost = {name: counts["dropped"][LOST] for name, counts in classes.items() if LOST in counts["dropped"]}
+    remedy = [
+        f"The project's copies of {counted(sum(lost.values()), 'picture')} of {listed(list(lost))} were missing from "
+        f"{folder.pictures.folder} or damaged, so the model does without them. Run `c2c learn` to fetch them again."
+    ]
+    return Report(
+        classes=classes,
+        warnings=list(dict.fromkeys([*warnings, *remedy * bool(lost), *last_fit(store).warnings, *failures])),
+        confused=most_confused(store.read(RESULTS, "confusion") or []),
+        model=str(folder.model),
+        contact_sheet=str(folder.sheet),
+        failures=list(failures),
+    )

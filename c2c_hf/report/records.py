@@ -1,0 +1,149 @@
+"""What a project tells of itself. The API returns these, `--json` prints them, and the cards are filled from them."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NotRequired, TypedDict
+
+from c2c_hf.report.confusion import Cell, ConfusedPair
+
+
+class Row(TypedDict):
+    """One search result or own picture, and what became of it."""
+
+    label: str  # Its class.
+    status: Literal["kept", "dropped", "failed"]  # A link that gave no picture has failed.
+    reason: str  # Why it was not kept.
+    detail: str  # The downloader's account of a failure.
+    url: str  # Its link, or where `local` is true its path.
+    hash: str | None  # SHA-256 of the original file.
+    query: str | None
+    engine: str
+    thumbnail: str | None
+    page: str | None
+    licence: str | None
+    author: str | None
+    date: str | None
+    decision: str | None  # The user's "keep", "drop" or "move".
+    found_as: str  # The class whose search found it, which differs from `label` after a move.
+    step: int
+    rank: int | None
+    weight: float  # Its weight in training.
+    score: float | None  # The cleaner's belief in its label, from 0 to 1.
+    local: bool
+    labelled: bool  # It is one of the user's labelled pictures.
+
+
+class ClassCounts(TypedDict):
+    """How many of a class's results came through each stage."""
+
+    found: int
+    downloaded: int
+    kept: int
+    dropped: dict[str, int]  # By reason, failed links included.
+    queries: list[str]
+
+
+class SearchRecord(TypedDict):
+    """One way in which a class was looked for. Another suffix, query or date range is another search."""
+
+    step: int
+    suffixes: list[str]
+    queries: list[str]  # Empty if the name itself is searched for.
+    since: str | None
+    until: str | None
+
+
+class ClassRecord(ClassCounts):
+    searches: list[SearchRecord]
+
+
+class Step(TypedDict):
+    """One `learn` that brought new classes, or new searches for known ones."""
+
+    step: int
+    date: str | None  # None if the project was rebuilt from a dataset.
+    held_out_accuracy: float | None  # On web pictures.
+    test_accuracy: float | None  # From `evaluate`, on the last model of this step.
+    classes: list[str]
+
+
+class Evaluation(TypedDict):
+    """The model's accuracy on a test set. Accuracies run from 0 to 1."""
+
+    accuracy: float
+    top5_accuracy: float
+    mean_class_accuracy: float
+    per_class: dict[str, float]
+    pictures: int
+    confusion: list[Cell]
+    test: str
+    # These two name files, so they are returned and not saved.
+    warnings: NotRequired[list[str]]
+    unreadable: NotRequired[list[str]]
+
+
+class Record(TypedDict):
+    """A project's settings, counts, steps and results."""
+
+    settings: dict[str, Any]  # The fields of `Settings`.
+    classes: dict[str, ClassRecord]
+    steps: list[Step]
+    evaluation: Evaluation | None
+    stock: bool  # The model loads in the stock transformers pipeline.
+    screened: bool  # The web pictures were checked for explicit content.
+    warnings: list[str]
+    confusion: list[Cell]  # On held-out web pictures.
+    version: str
+
+
+class Refreshed(TypedDict):
+    """How many links were asked for again, how many were withdrawn, and how many gave no clear answer."""
+
+    checked: int
+    withdrawn: int
+    unchecked: int
+    warnings: list[str]
+
+
+class Neighbour(Row):
+    """A kept picture that is like one that was asked about."""
+
+    similarity: float  # The cosine between its features and those of the picture asked about.
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a run found, kept and dropped.
+
+    Attributes:
+        classes: The counts of every class in the project.
+        warnings: Everything that the user should read, `failures` included.
+        confused: The pairs of classes that are most often taken for each other.
+        model: The path of the model's folder.
+        contact_sheet: The path of a picture that samples what was kept and dropped.
+        failures: The part of the job that was not done, such as a name for which no picture was found.
+    """
+
+    classes: dict[str, ClassCounts]
+    warnings: list[str]
+    confused: list[ConfusedPair]
+    model: str
+    contact_sheet: str
+    failures: list[str] = field(default_factory=list)
+
+    @property
+    def complete(self) -> bool:
+        """Whether the whole job was done."""
+        return not self.failures
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rebuilt(Report):
+    """The report of a `rebuild`.
+
+    Attributes:
+        dead: The links that gave no picture, and why.
+        changed: The links whose picture is not the published one.
+    """
+
+    dead: dict[str, str]
+    changed: list[str]
