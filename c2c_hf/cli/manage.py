@@ -49,10 +49,14 @@ def decide(
     console.say_report(report, json)
 
 
-def retrain(project: ProjectOption = DEFAULT_PROJECT, json: JsonOption = False) -> None:
+def retrain(
+    full: Annotated[bool, typer.Option("--full", help="Fit on every picture, not only on what changed.")] = False,
+    project: ProjectOption = DEFAULT_PROJECT,
+    json: JsonOption = False,
+) -> None:
     """Bring the model up to date with the project, with no search."""
     with console.opened(project) as opened:
-        report = opened.retrain()
+        report = opened.retrain(full=full)
     console.say_report(report, json)
 
 

@@ -238,11 +238,15 @@ class Project:
         with self.folder.writing() as store, self.folder.committing(store):
             editing.decide(store, label, several(pictures), action, to)
 
-    def retrain(self) -> Report:
-        """Bring the model up to date with the project, with no search, and make again whatever is damaged."""
+    def retrain(self, *, full: bool = False) -> Report:
+        """Bring the model up to date with the project, with no search, and make again whatever is damaged.
+
+        Args:
+            full: Fit on every picture. Otherwise a large project's model is only updated for the classes that changed.
+        """
         if not self.folder.database.exists():
             self.require_learned()
-        return editing.retrain(self.folder, self.progress)
+        return editing.retrain(self.folder, self.progress, full)
 
     def rename(self, old: str, new: str) -> Report:
         """Give the class `old` the name `new`, and retrain. It keeps its pictures, decisions and queries."""

@@ -16,10 +16,11 @@ from c2c_hf.gather import copy_file
 from c2c_hf.pipeline import Pipeline
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.local_files import storable
-from c2c_hf.project.refit import TooFewClasses, find_lost_pictures, refitting
+from c2c_hf.project.refit import find_lost_pictures, refitting
 from c2c_hf.project.results import FitRecord, last_fit, report, save_fit, saved_fit_id
 from c2c_hf.project.rows import Rows
 from c2c_hf.project.store import DECISIONS, RESULTS, Decision, Store
+from c2c_hf.project.training import TooFewClasses
 from c2c_hf.report.records import Refreshed, Report
 from c2c_hf.search import queries_for
 
@@ -53,10 +54,10 @@ def decide(store: Store, label: str, pictures: Sequence[str], action: str, to: s
             DECISIONS.put(store.connection, [Decision(found_id, hash, done, target if moved else None)])
 
 
-def retrain(folder: Folder, progress: Progress) -> Report:
+def retrain(folder: Folder, progress: Progress, full: bool) -> Report:
     with suppress(DamagedDatabase):
         before = saved_fit_id(folder)
-        result = _changed(folder, progress, lambda store, pipeline: None)
+        result = _changed(folder, progress, lambda store, pipeline: None, full=full)
         # With nothing to fit, little was read, so damage that another command met may have gone unseen.
         if saved_fit_id(folder) != before or folder.has_sound_database():
             return result
@@ -122,11 +123,13 @@ def refresh(folder: Folder, allow_private_hosts: bool, progress: Progress) -> Re
     return Refreshed(checked=answers.total(), withdrawn=answers["withdrawn"], unchecked=unchecked, warnings=warnings)
 
 
-def _changed(folder: Folder, progress: Progress, change: Change, removed: Sequence[str] = ()) -> Report:
+def _changed(
+    folder: Folder, progress: Progress, change: Change, *, removed: Sequence[str] = (), full: bool = False
+) -> Report:
     """Make the change and bring the model up to date, or do neither."""
     with folder.writing() as store, Pipeline(store.state.settings, folder.store, progress) as pipeline:
         lost = find_lost_pictures(folder, store, pipeline)
-        with refitting(folder, store, pipeline, removed) as warnings:
+        with refitting(folder, store, pipeline, removed=removed, full=full) as warnings:
             warnings += change(store, pipeline) or ()
         return report(folder, store, lost + warnings)
 

@@ -8,7 +8,7 @@ import numpy as np
 from c2c_hf.core.files import atomic
 from c2c_hf.core.messages import C2CError, Progress, counted, listed
 from c2c_hf.core.pictures import Picture
-from c2c_hf.metrics import accuracy_report, confusion_matrix, per_class_accuracy
+from c2c_hf.metrics import Cell, accuracy_report, confusion_matrix, per_class_accuracy
 from c2c_hf.model import Classifier
 from c2c_hf.project.folder import Busy, Folder
 from c2c_hf.project.local_files import storable
@@ -41,7 +41,7 @@ def evaluate(
         per_class={model.labels[index]: share for index, share in per_class_accuracy(scores, labels).items()},
         pictures=len(pictures),
         confusion=[
-            [model.labels[true], model.labels[said], int(counts[true, said])] for true, said in np.argwhere(counts)
+            Cell(model.labels[true], model.labels[said], int(counts[true, said])) for true, said in np.argwhere(counts)
         ],
         test=storable(name),
     )

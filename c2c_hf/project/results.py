@@ -8,7 +8,7 @@ from c2c_hf import __version__
 from c2c_hf.core.files import read_json
 from c2c_hf.core.messages import counted, listed
 from c2c_hf.project.folder import Folder
-from c2c_hf.project.rows import LOST, Rows, Summary
+from c2c_hf.project.rows import LOST, ClassSummary, Rows
 from c2c_hf.project.store import RESULTS, State, Store
 from c2c_hf.publish import LinkCounts, model_card
 from c2c_hf.report.confusion import most_confused
@@ -59,7 +59,7 @@ def history(state: State) -> list[Step]:
     ]
 
 
-def record(store: Store, summaries: dict[int, Summary] | None = None) -> Record:
+def record(store: Store, summaries: dict[int, ClassSummary] | None = None) -> Record:
     state, fit, summaries = store.state, last_fit(store), summaries or Rows(store).summaries()
     return Record(
         settings=asdict(state.settings),
@@ -74,7 +74,7 @@ def record(store: Store, summaries: dict[int, Summary] | None = None) -> Record:
     )
 
 
-def card(store: Store, summaries: dict[int, Summary]) -> str:
+def card(store: Store, summaries: dict[int, ClassSummary]) -> str:
     return model_card(record(store, summaries), LinkCounts.total(summary.links for summary in summaries.values()))
 
 

@@ -53,7 +53,7 @@ class FullRow(Row):
 
 
 @dataclass(frozen=True)
-class Summary:
+class ClassSummary:
     """All that reports, cards and `learn` need to know of a class, so that they need not read its rows."""
 
     counts: ClassCounts
@@ -112,7 +112,7 @@ class Rows:
         table = np.fromiter(pairs, [("id", np.int64), ("hash", "S64")])
         return table["id"], StoredPictures(store, table["hash"])
 
-    def summaries(self, *, save: bool = False) -> dict[int, Summary]:
+    def summaries(self, *, save: bool = False) -> dict[int, ClassSummary]:
         """By class id, in the order of the classes. With `save`, those that had to be worked out are cached."""
         cached = {(each.class_id, each.basis): each.body for each in SUMMARIES.select(self._connection)}
         summaries = {}
@@ -120,7 +120,7 @@ class Rows:
             basis = json.dumps([name, self._licence, __version__])
             if body := cached.get((id, basis)):
                 saved = json.loads(body)
-                summaries[id] = Summary(**saved | {"links": LinkCounts(**saved["links"])})
+                summaries[id] = ClassSummary(**saved | {"links": LinkCounts(**saved["links"])})
             else:
                 summaries[id] = self._summary(id)
                 if save:
@@ -185,7 +185,7 @@ class Rows:
         row.update(zip(_HIT_COLUMNS, hit, strict=True))
         return cast(FullRow, row)
 
-    def _summary(self, id: int) -> Summary:
+    def _summary(self, id: int) -> ClassSummary:
         rows, stale = self._judged(id)
         counts = ClassCounts(
             found=len(rows),
@@ -196,7 +196,9 @@ class Rows:
         )
         first_step = {hash: hit.step for hit, hash in reversed(self.usable(id))}
         by_step = dict(Counter(map(str, first_step.values())))
-        return Summary(counts, sum(row["candidate"] for row in rows), stale, by_step, _tiles(rows), count_links(rows))
+        return ClassSummary(
+            counts, sum(row["candidate"] for row in rows), stale, by_step, _tiles(rows), count_links(rows)
+        )
 
 
 def is_trusted(row: Row) -> bool:

@@ -15,8 +15,8 @@ from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import Picture
 from c2c_hf.embed import Backbone
 from c2c_hf.project.folder import Folder
-from c2c_hf.project.refit import model_classes, training_examples
 from c2c_hf.project.rows import Rows
+from c2c_hf.project.training import candidate_rows, model_classes
 from c2c_hf.readers.labelled import read_labelled
 
 
@@ -74,7 +74,7 @@ def _project(folder: Folder) -> Source:
     with folder.reading() as store:
         if not (classes := model_classes(store, Rows(store).summaries())):
             raise C2CError(f"{folder.root} has no pictures yet: run `c2c learn` first.")
-        return Source(training_examples(folder, store, classes), store.state.settings, folder.features)
+        return Source(candidate_rows(store, classes).examples(folder.pictures), store.state.settings, folder.features)
 
 
 def _examples(names: Sequence[str], pictures: Sequence[Picture]) -> Examples:

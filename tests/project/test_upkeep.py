@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from c2c_hf import C2CError
+from c2c_hf import C2CError, Project
 from c2c_hf.download import Outcome
+from c2c_hf.project import training
 from c2c_hf.project.editing import decide
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.rows import Rows
@@ -199,3 +200,26 @@ def test_a_step_loses_its_test_accuracy_when_its_model_changes(learn, tmp_path):
     project.evaluate(test)
     learn([], head="ncm")
     assert [step["test_accuracy"] for step in project.history] == [accuracy, None]
+
+
+def test_a_large_project_is_updated_and_agrees_with_a_full_fit(tmp_path, small_backbone, monkeypatch):
+    monkeypatch.setattr(training, "UPDATE_FROM", 100)
+    class_folders(tmp_path / "in", ["red", "green", "blue"], count=60)
+    class_folders(tmp_path / "in", ["yellow"], count=8)
+    project = Project("project")
+    project.learn(["red", "green", "blue"], engine="folder:in", backbone=small_backbone)
+    untouched = project.rows("blue")
+    with monkeypatch.context() as patched:
+        patched.delattr(training, "fit")
+        project.decide("red", project.rows("red")[0]["hash"], "drop")
+        project.decide("red", project.rows("red")[1]["hash"], "move", to="green")
+        assert project.retrain().classes["green"]["found"] == 61
+        project.rename("green", "lime")
+        assert project.learn("yellow").classes["yellow"]["kept"] > 5
+        assert project.retrain() == project.retrain()
+    assert project.rows("blue") == untouched
+    assert "not trained on yet" not in {row["reason"] for row in project.rows()}
+    test = class_folders(tmp_path / "test", count=5, first=500)
+    updated = [row["label"] for row in project.predict(test)]
+    project.retrain(full=True)
+    assert [row["label"] for row in project.predict(test)] == updated and len(set(updated)) == 4

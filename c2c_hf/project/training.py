@@ -1,0 +1,154 @@
+"""Fits on a project's rows and writes the verdicts back: on all rows, or in a large project on those that changed."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import safetensors.numpy
+
+from c2c_hf.core.classlist import class_key
+from c2c_hf.core.examples import Examples
+from c2c_hf.core.messages import C2CError
+from c2c_hf.core.pictures import PictureStore
+from c2c_hf.fit import Fit, fit, rows_needed, update
+from c2c_hf.pipeline import AVOIDED, Pipeline, examples_of
+from c2c_hf.project.rows import ClassSummary, Rows, StoredPictures, is_trusted
+from c2c_hf.project.store import RESULTS, VERDICTS, Category, Store, Verdict
+from c2c_hf.stats.summary import Summary
+
+# A smaller project is refitted in about a second, and so always gets the model of learning all its classes at once.
+UPDATE_FROM = 5000
+# `weight` is from the last fit, and NaN for a picture that it did not see in this class.
+_ROW = np.dtype(
+    [("hash", "S64"), ("class_id", np.int64), ("trusted", bool), ("labelled", bool), ("weight", np.float32)]
+)
+
+
+class TooFewClasses(C2CError):
+    def __init__(self) -> None:
+        super().__init__("Fewer than two classes would have pictures; learn another class, or keep some pictures.")
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    classes: Sequence[Category]
+    table: np.ndarray  # Of `_ROW`. A million rows take 80 MB.
+
+    def examples(self, pictures: PictureStore) -> Examples:
+        """With no features yet."""
+        ids = np.array([category.id for category in self.classes])
+        by_id = np.argsort(ids)
+        return examples_of(
+            [category.name for category in self.classes],
+            [category.suffix for category in self.classes],
+            by_id[np.searchsorted(ids[by_id], self.table["class_id"])],
+            StoredPictures(pictures, self.table["hash"]),
+            trusted=self.table["trusted"],
+            labelled=self.table["labelled"].copy(),
+        )
+
+
+def model_classes(store: Store, summaries: Mapping[int, ClassSummary]) -> list[Category]:
+    """Those that have pictures, sorted so that the order in which they arrived leaves no trace in the model."""
+    filled = (category for category in store.state.classes if summaries[category.id].candidates)
+    return sorted(filled, key=lambda category: class_key(category.name))
+
+
+def candidate_rows(store: Store, classes: Sequence[Category]) -> TrainingRows:
+    """Every row of these classes that a fit may see."""
+    rows, parts = Rows(store), [np.empty(0, _ROW)]
+    for category in classes:
+        candidates = (
+            (
+                row["hash"],
+                category.id,
+                is_trusted(row),
+                row["labelled"],
+                np.nan if row["score"] is None else row["weight"],
+            )
+            for row in rows.of_class(category.id)
+            if row["candidate"]
+        )
+        parts.append(np.array(sorted(candidates), _ROW))
+    return TrainingRows(classes, np.concatenate(parts))
+
+
+def fit_all(store: Store, pipeline: Pipeline, classes: Sequence[Category]) -> Fit:
+    rows, avoided = _without_avoided(candidate_rows(store, classes), pipeline)
+    if len(rows.classes) < 2:
+        raise TooFewClasses
+    examples = pipeline.embed(rows.examples(pipeline.pictures))
+    tuning, network = store.state.settings.tuning, pipeline.backbones[0].classifier
+    result = fit(examples, tuning, network=network, progress=pipeline.progress)
+    if unlabelled := [pipeline.pictures.get(hash) for hash in store.unlabelled]:
+        from c2c_hf.adapt import adapt_fit
+
+        result = adapt_fit(result, examples, pipeline.features(unlabelled, exact=True))
+    _write(store, [category.id for category in store.state.classes], rows.table, avoided, result)
+    _save_summary(store, result if len(rows.table) >= UPDATE_FROM and not unlabelled else None)
+    return result
+
+
+def fit_changes(
+    store: Store, pipeline: Pipeline, classes: Sequence[Category], changed: Collection[int], was: Mapping[int, str]
+) -> Fit | None:
+    """Update the last fit for the classes with these ids. None if it cannot be. `was` has each id's name in that fit."""
+    if not (saved := store.read_bytes(RESULTS, "summary")):
+        return None
+    earlier = Summary.from_arrays(safetensors.numpy.load(saved))
+    in_model = set(earlier.names)
+    rows, avoided = _without_avoided(candidate_rows(store, [each for each in classes if each.id in changed]), pipeline)
+    others = [each for each in classes if each.id not in changed and each.name in in_model]
+    if len(rows.classes) + len(others) < 2:
+        return None
+    samples = np.fromiter(_kept_rows(store, others, rows_needed(earlier)), _ROW)
+    both = TrainingRows(
+        sorted([*rows.classes, *others], key=lambda each: class_key(each.name)), np.concatenate([rows.table, samples])
+    )
+    pipeline.progress("clean", 0, 1)
+    result = update(
+        pipeline.embed(both.examples(pipeline.pictures)),
+        store.state.settings.tuning,
+        earlier,
+        weights=both.table["weight"],
+        changed=[each.name for each in rows.classes],
+        renamed={each.name: old for each in rows.classes if (old := was.get(each.id)) in in_model and old != each.name},
+    )
+    if result:
+        pipeline.progress("clean", 1, 1)
+        _write(store, changed, rows.table, avoided, result)
+        _save_summary(store, result)
+    return result
+
+
+def _kept_rows(store: Store, classes: Sequence[Category], most: int) -> Iterator[tuple[object, ...]]:
+    """The first by hash, which makes them a fair sample that needs no seed."""
+    for category in classes:
+        clauses = "WHERE class_id = ? AND weight > 0 ORDER BY hash LIMIT ?"
+        for each in VERDICTS.select(store.connection, clauses, category.id, most):
+            yield each.hash, each.class_id, each.trusted, each.labelled, each.weight
+
+
+def _without_avoided(rows: TrainingRows, pipeline: Pipeline) -> tuple[TrainingRows, np.ndarray]:
+    """The rows and classes that are left, and the table of the avoided rows."""
+    avoided = pipeline.avoided(rows.examples(pipeline.pictures)) if len(rows.table) else np.zeros(0, bool)
+    table = rows.table[~avoided]
+    filled = set(np.unique(table["class_id"]).tolist())
+    return TrainingRows([each for each in rows.classes if each.id in filled], table), rows.table[avoided]
+
+
+def _write(store: Store, ids: Collection[int], table: np.ndarray, avoided: np.ndarray, result: Fit) -> None:
+    """Replace the verdicts of these classes. `table` holds the first rows of the fit's examples."""
+
+    def verdict(row: np.void, weight: float, reason: str, score: float) -> Verdict:
+        hash, class_id, trusted, labelled, _ = row.item()
+        return Verdict(class_id, hash.decode(), float(weight), reason, float(score), trusted, labelled)
+
+    verdicts = result.verdicts
+    store.replace_verdicts(ids, map(verdict, table, verdicts.weights, verdicts.reasons, verdicts.scores))
+    VERDICTS.put(store.connection, (verdict(row, 0, AVOIDED, 0) for row in avoided))
+
+
+def _save_summary(store: Store, result: Fit | None) -> None:
+    summary = result.summary if result else None
+    store.write(RESULTS, "summary", safetensors.numpy.save(summary.arrays()) if summary else b"")
