@@ -9,15 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol, Self
 
-from PIL import Image, ImageChops, ImageStat
-
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.network import user_agent
 from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture
 from c2c_hf.download.ledger import Ledger
 from c2c_hf.download.records import Failure, Job, Link, Outcome, Result
-
-_SAME_PICTURE = 10  # Mean difference, of 255, between tiny copies. Compressing or scaling again stays well below it.
+from c2c_hf.stats.copies import are_copies
 
 
 class _Runner(Protocol):
@@ -210,7 +207,6 @@ def fetch_bytes(url: str, allow_private_hosts: bool = False) -> bytes:
 def _look_alike(one: Picture, other: Picture) -> bool:
     """Hosts compress pictures anew, and put placeholders where deleted ones were."""
     try:
-        tiny = [picture.open(16).resize((16, 16), Image.Resampling.BOX) for picture in (one, other)]
+        return are_copies(one, other, allow_edits=True)
     except UnreadablePicture:
         return True  # Our copy is damaged, which is no evidence against the link.
-    return sum(ImageStat.Stat(ImageChops.difference(*tiny)).mean) / 3 < _SAME_PICTURE

@@ -15,9 +15,9 @@ from c2c_hf.download import Downloader
 from c2c_hf.gather import copy_file
 from c2c_hf.pipeline import Pipeline
 from c2c_hf.project.folder import Folder
-from c2c_hf.project.local_files import storable
+from c2c_hf.project.local_files import damaged_pictures, recover_pictures, storable
 from c2c_hf.project.refit import find_lost_pictures, refitting
-from c2c_hf.project.results import FitRecord, last_fit, report, save_fit, saved_fit_id
+from c2c_hf.project.results import FitRecord, last_fit, report, save_fit
 from c2c_hf.project.rows import Rows
 from c2c_hf.project.store import DECISIONS, RESULTS, Decision, Store
 from c2c_hf.project.training import TooFewClasses
@@ -55,12 +55,16 @@ def decide(store: Store, label: str, pictures: Sequence[str], action: str, to: s
 
 
 def retrain(folder: Folder, progress: Progress, full: bool) -> Report:
+    def look_for_damage(store: Store, pipeline: Pipeline) -> list[str]:
+        """It reads everything, so it is left out where a quick update is what is wanted."""
+        if any(summary.stale for summary in Rows(store).summaries().values()):
+            return []
+        if store.connection.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+            raise DamagedDatabase
+        return recover_pictures(folder, store, damaged_pictures(folder, store, decode=False), pipeline.pictures)
+
     with suppress(DamagedDatabase):
-        before = saved_fit_id(folder)
-        result = _changed(folder, progress, lambda store, pipeline: None, full=full)
-        # With nothing to fit, little was read, so damage that another command met may have gone unseen.
-        if saved_fit_id(folder) != before or folder.has_sound_database():
-            return result
+        return _changed(folder, progress, look_for_damage, full=full)
     folder.salvage()
     note = f"{folder.database} was damaged, and was made again. The old file is beside it, and may be deleted."
     return _changed(folder, progress, lambda store, pipeline: [note])

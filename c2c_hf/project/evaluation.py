@@ -2,21 +2,23 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 
 from c2c_hf.core.files import atomic
 from c2c_hf.core.messages import C2CError, Progress, counted, listed
-from c2c_hf.core.pictures import Picture
+from c2c_hf.core.pictures import Picture, UnreadablePicture
 from c2c_hf.metrics import Cell, accuracy_report, confusion_matrix, per_class_accuracy
 from c2c_hf.model import Classifier
 from c2c_hf.project.folder import Busy, Folder
 from c2c_hf.project.local_files import storable
 from c2c_hf.project.results import CARD, card, last_fit
-from c2c_hf.project.rows import Rows
+from c2c_hf.project.rows import Rows, StoredPictures
 from c2c_hf.project.store import RESULTS
 from c2c_hf.readers.labelled import LabelledPictures
 from c2c_hf.report.records import Evaluation
+from c2c_hf.stats.copies import DECODED_UP_TO, CopyIndex
 
 
 def evaluate(
@@ -50,18 +52,30 @@ def evaluate(
         warnings.append(
             f"Left out {counted(len(test.names) - len(rows), 'picture')} of {listed(unknown)}: never learned."
         )
-    if seen := _seen_in_training(folder, pictures):
-        warnings.append(f"The model was trained on {seen:,} of these pictures, so the figure is kept off its card.")
+    if seen := _seen_in_training(folder, model, pictures):
+        warnings.append(
+            f"The model was trained on {seen:,} of these pictures or on copies, so the figure is kept off its card."
+        )
     else:
         with suppress(Busy, OSError):  # The figure stands even where it cannot be noted, as in a read-only project.
             _note(folder, fit_id, result)
     return Evaluation(**result, warnings=warnings, unreadable=test.unreadable)
 
 
-def _seen_in_training(folder: Folder, pictures: Sequence[Picture]) -> int:
+def _seen_in_training(folder: Folder, model: Classifier, pictures: Sequence[Picture]) -> int:
+    """How many of the pictures the model was trained or adapted on, or on a copy of."""
     with folder.reading() as store:
-        trained = set(store.trained_on()).union(store.unlabelled)
-    return sum(picture.hash in trained for picture in pictures)
+        hashes = np.fromiter(chain(store.trained_on(), store.unlabelled), "S64")
+    trained, backbone = StoredPictures(folder.pictures, hashes), model.backbones[0]
+    try:
+        if len(trained) <= DECODED_UP_TO:
+            return int(CopyIndex(trained).contains(pictures).sum())
+        index = CopyIndex(trained, backbone.features(trained, exact=False, cache=folder.features).vectors)
+        return int(
+            index.contains(pictures, backbone.features(pictures, exact=True, cache=folder.features).vectors).sum()
+        )
+    except UnreadablePicture as error:
+        raise C2CError(f"A picture that the project keeps cannot be read ({error}). Run `c2c retrain`.") from error
 
 
 def _note(folder: Folder, fit_id: str | None, result: Evaluation) -> None:

@@ -112,10 +112,6 @@ class Folder:
     def missing_pictures(self, store: Store) -> list[str]:
         return [hash for on_disk, in_use in self._inventory(store) for hash in in_use - on_disk]
 
-    def has_sound_database(self) -> bool:
-        with self.reading() as store:
-            return store.connection.execute("PRAGMA quick_check(1)").fetchall() == [("ok",)]
-
     def salvage(self) -> None:
         """Copy into a new database all that cannot be made again. The damaged file is kept beside it."""
 

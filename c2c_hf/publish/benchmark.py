@@ -12,8 +12,8 @@ from c2c_hf.publish.files import Files
 from c2c_hf.publish.hub import Repository
 from c2c_hf.publish.privacy import LinkCounts, SharedLink, hub_id, public_links, why_private
 from c2c_hf.publish.timeline import EVOTRENDS, Arrival, read_timeline
-from c2c_hf.stats.neighbours import EXACT_UP_TO
 from c2c_hf.report.records import Row, SearchRecord
+from c2c_hf.stats.neighbours import EXACT_UP_TO
 
 SPLITS = ("train", "test")
 _UNHARVESTED = "description: Timeline "  # In the metadata of `unharvested_card` alone.

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from c2c_hf import C2CError, Project
 from c2c_hf.download import Outcome
@@ -107,6 +108,14 @@ def test_evaluation_reaches_the_card_only_from_unseen_pictures(learn, tmp_path):
     assert "model-index" in card.read_text("utf-8")
     learn("blue")
     assert "model-index" not in card.read_text("utf-8")
+
+
+def test_smaller_copies_of_the_training_pictures_are_no_test(learn, tmp_path):
+    learn(["red", "green"])
+    for path in class_folders(tmp_path / "seen", ["red", "green"]).glob("*/*"):
+        Image.open(path).resize((58, 43)).save(path)
+    assert "or on copies" in learn.project.evaluate("seen")["warnings"][0]
+    assert learn.project.record()["evaluation"] is None
 
 
 def test_adapting_lasts_through_later_steps_and_can_be_undone(learn, tmp_path):
