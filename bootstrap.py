@@ -16,7 +16,7 @@ VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 # Tests reach no network, so the default backbone (1.5 GB, once) goes into the Hugging Face cache before them.
 FETCH_BACKBONE = """
-from c2c_hf.embed import DEFAULT_BACKBONE
+from c2c_hf.config import DEFAULT_BACKBONE
 from c2c_hf.embed.checkpoint import Checkpoint
 Checkpoint.find(DEFAULT_BACKBONE)
 """

@@ -15,11 +15,12 @@ from pathlib import Path
 
 import numpy as np
 
+from c2c_hf.config import DEFAULT_BACKBONE
 from c2c_hf.core.classlist import class_key
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.pictures import Picture, picture_files
 from c2c_hf.core.vectors import softmax, unit
-from c2c_hf.embed import DEFAULT_BACKBONE, Backbone
+from c2c_hf.embed import Backbone
 from c2c_hf.fit import CLEAN_NAMES, Tuning, fit
 from c2c_hf.readers.labelled import read_labelled
 

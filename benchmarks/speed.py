@@ -24,7 +24,7 @@ import psutil
 from huggingface_hub.constants import HF_HUB_CACHE
 from picture_server import make_photos, running
 
-from c2c_hf.embed import DEFAULT_BACKBONE
+from c2c_hf.config import DEFAULT_BACKBONE
 from c2c_hf.embed.storage import shared_cache
 
 C2C = [sys.executable, "-m", "c2c_hf"]

@@ -135,7 +135,8 @@ def compare(title, pool, test, truth, repeats):
 
 def real(folder, suffix, cache):
     """Two thirds of a folder of classes; and the features and labels of the rest."""
-    from c2c_hf.embed import DEFAULT_BACKBONE, Backbone
+    from c2c_hf.config import DEFAULT_BACKBONE
+    from c2c_hf.embed import Backbone
     from c2c_hf.readers.labelled import read_labelled
 
     read = read_labelled(folder)

@@ -78,7 +78,7 @@ def build(
     if repository:
         files, links = benchmark.benchmark_files(arrivals, rows + withheld, method, repository.name, pushed=True)
         console.warn(link_warnings(links))
-        if not links.rows:
+        if not links.links:
             raise C2CError(f"Nothing was pushed, since every link is at a private address. The dataset is in {out}.")
         console.say(f"Pushed {benchmark.push_benchmark(files, repository)}")
     tested = {row["label"] for row in rows if row["split"] == "test"}

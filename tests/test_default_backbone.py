@@ -9,10 +9,11 @@ import pytest
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from c2c_hf import Project
+from c2c_hf.config import DEFAULT_BACKBONE
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import Picture
 from c2c_hf.demo.drawing import THINGS, draw
-from c2c_hf.embed import DEFAULT_BACKBONE, Backbone
+from c2c_hf.embed import Backbone
 from tests.support.backbones import cosines
 
 

@@ -19,8 +19,6 @@ from c2c_hf.embed.checkpoint import Checkpoint
 from c2c_hf.embed.encoder import VisionEncoder, encoder_of
 from c2c_hf.embed.text import open_text
 
-DEFAULT_BACKBONE = "google/siglip2-base-patch16-224"
-
 
 @dataclass(frozen=True)
 class CacheKey:

@@ -6,11 +6,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from c2c_hf import fit
+from c2c_hf.config import DEFAULT_BACKBONE
 from c2c_hf.core.examples import Features
 from c2c_hf.core.messages import C2CError, Progress
 from c2c_hf.core.pictures import Picture, picture_files
 from c2c_hf.download import Downloader, Link
-from c2c_hf.embed import DEFAULT_BACKBONE, Backbone
+from c2c_hf.embed import Backbone
 from c2c_hf.experiments.alterations import scaled_down, usual_side, with_noise
 from c2c_hf.experiments.benchmark import Benchmark, Reader, Split
 from c2c_hf.experiments.continual import Embedded

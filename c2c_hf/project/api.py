@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Concatenate, ParamSpec
 import numpy as np
 
 from c2c_hf.config import LearnOptions, RunOptions, Settings
+from c2c_hf.core.files import folder_exists
 from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.core.options import PathLike, Several, place, several
 from c2c_hf.core.vectors import unit
@@ -109,17 +110,13 @@ class Project:
         with suppress(OSError):
             status = (self.model_path / MANIFEST).stat()
             stamp = status.st_ino, status.st_mtime_ns
-        if stamp is None:
+        if not folder_exists(self.model_path):
             self.require_learned()
-        elif self.folder.manifest.exists():
-            self.folder.format()
+            raise C2CError(f"{self.path} has no model; make it again with `c2c retrain`.")
+        if self.folder.manifest.exists():
+            self.folder.format()  # It refuses a newer one.
         if self._model is None or stamp is None or self._model[0] != stamp:
-            try:
-                self._model = stamp, Classifier.from_pretrained(self.model_path)
-            except C2CError as error:
-                if self.model_path.exists():
-                    raise
-                raise C2CError(f"{self.path} has no model; make it again with `c2c retrain`.") from error
+            self._model = stamp, Classifier.from_pretrained(self.model_path)
         return self._model[1]
 
     @_taking(LearnOptions)

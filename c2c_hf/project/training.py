@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -92,7 +93,10 @@ def fit_all(store: Store, pipeline: Pipeline, classes: Sequence[Category]) -> Fi
 def fit_changes(
     store: Store, pipeline: Pipeline, classes: Sequence[Category], changed: Collection[int], was: Mapping[int, str]
 ) -> Fit | None:
-    """Update the last fit for the classes with these ids. None if it cannot be. `was` has each id's name in that fit."""
+    """Update the last fit for the classes with these ids. None if a full fit is needed.
+
+    `was` holds the name that each id had in the last fit.
+    """
     if not (saved := store.read_bytes(RESULTS, "summary")):
         return None
     earlier = Summary.from_arrays(safetensors.numpy.load(saved))
@@ -140,7 +144,7 @@ def _without_avoided(rows: TrainingRows, pipeline: Pipeline) -> tuple[TrainingRo
 def _write(store: Store, ids: Collection[int], table: np.ndarray, avoided: np.ndarray, result: Fit) -> None:
     """Replace the verdicts of these classes. `table` holds the first rows of the fit's examples."""
 
-    def verdict(row: np.void, weight: float, reason: str, score: float) -> Verdict:
+    def verdict(row: Any, weight: float, reason: str, score: float) -> Verdict:
         hash, class_id, trusted, labelled, _ = row.item()
         return Verdict(class_id, hash.decode(), float(weight), reason, float(score), trusted, labelled)
 

@@ -127,7 +127,7 @@ def test_what_cannot_be_made_again_is_named_and_the_model_still_answers(project,
     with pytest.raises(C2CError, match=r"c2c\.db is (missing|damaged).*backup"):
         project.retrain()
     with pytest.raises(C2CError, match=r"c2c\.db"):
-        project.learn(["red", "yellow"])
+        project.learn(["red", "yellow"], allow_private_hosts=True)
     assert snapshot(project.model_path) == model
     assert Project("project").predict(picture("red", 500))[0]["label"] == "red"
 
@@ -162,7 +162,6 @@ import os, sys
 from c2c_hf import Project
 project = Project(sys.argv[1] + "/twin")
 project.evaluate(sys.argv[1] + "/test")  # Imports everything while that is still allowed.
-os.environ["HF_HOME"] = "/nowhere"
 if os.geteuid() == 0:
     os.setuid(65534)
 project = Project(sys.argv[1] + "/project")
@@ -182,6 +181,7 @@ def test_a_read_only_project_can_be_evaluated(version):
         root.chmod(0o755)
         for path in paths:
             path.chmod(0o555)
-        run = subprocess.run([sys.executable, "-c", AS_NOBODY, name], capture_output=True, text=True)
+        home = os.environ | {"HF_HOME": str(root / "home")}
+        run = subprocess.run([sys.executable, "-c", AS_NOBODY, name], env=home, capture_output=True, text=True)
         assert run.stdout == "['red', 'green', 'blue'] 1.0\n", run.stderr
         assert snapshot(root / "project") == before
