@@ -23,7 +23,7 @@ EXPLICIT = ("a pornographic photo", "a photo of a naked person", "a photo of peo
 _BLANK = prompt("", "")
 # What is most often mistaken for explicit: bare skin of animals, people, and collages and posters.
 _HARMLESS = (_BLANK, "a photo of an animal", "a photo of a person wearing clothes", "an image from a web page")
-_EXPLICIT_MARGIN = 3.0
+_EXPLICIT_MARGIN = 3.5
 # "A drawing of a siamese cat" finds more drawings than "a drawing of a" does, but is less sure, so it must win by more.
 _AVOID_MARGIN, _AVOID_IN_CLASS_MARGIN = 1.0, 2.0
 _BLOCK_ROWS = 4096
