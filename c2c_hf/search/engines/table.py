@@ -112,7 +112,7 @@ class _Files:
 
     def hit(self, row: Row) -> Hit | None:
         link = web_link(row["url"])
-        credit: dict[str, Any] = {name: None if row.get(name) in _MISSING else row.get(name) for name in _CREDIT}
+        credit: dict[str, Any] = {name: row[name] for name in _CREDIT if row.get(name) and row[name] not in _MISSING}
         if self.downloaded and self._has_pictures[row["shard"]]:
             saved = SavedPicture.of(row)
             # Without the hash of what the link gave, nobody could check a published link against this picture.
