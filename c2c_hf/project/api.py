@@ -18,7 +18,7 @@ from c2c_hf.model import Classifier, Prediction
 from c2c_hf.model.folder import MANIFEST
 from c2c_hf.model.inputs import Input, to_picture
 from c2c_hf.pipeline import Pipeline
-from c2c_hf.project import editing, evaluation, learn, rebuilding, results, sharing
+from c2c_hf.project import decisions, editing, evaluation, learn, rebuilding, results, sharing
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.rows import Rows, as_dataset, public
 from c2c_hf.project.store import State
@@ -223,7 +223,7 @@ class Project:
             ]
 
     def decide(self, label: str, pictures: Several, action: str, *, to: str | None = None) -> None:
-        """Overrule the cleaner. The decision is saved at once, and `retrain` applies it to the model.
+        """Overrule the cleaner. The decision is saved at once, also for copies, and `retrain` applies it.
 
         Args:
             label: The class in which the pictures now show.
@@ -233,7 +233,7 @@ class Project:
         """
         self.require_learned()
         with self.folder.writing() as store, self.folder.committing(store):
-            editing.decide(store, label, several(pictures), action, to)
+            decisions.decide(store, label, several(pictures), action, to)
 
     def retrain(self, *, full: bool = False) -> Report:
         """Bring the model up to date with the project, with no search, and make again whatever is damaged.

@@ -1,4 +1,4 @@
-"""Changes other than learning: decisions, renaming and removing classes, adapting, and honouring withdrawals."""
+"""Changes other than learning and deciding: retraining, renaming and removing classes, adapting, withdrawals."""
 
 import shutil
 from collections import Counter
@@ -15,43 +15,18 @@ from c2c_hf.download import Downloader
 from c2c_hf.gather import copy_file
 from c2c_hf.pipeline import Pipeline
 from c2c_hf.project.folder import Folder
-from c2c_hf.project.local_files import damaged_pictures, recover_pictures, storable
+from c2c_hf.project.local_files import damaged_pictures, recover_pictures
 from c2c_hf.project.refit import find_lost_pictures, refitting
 from c2c_hf.project.results import FitRecord, last_fit, report, save_fit
 from c2c_hf.project.rows import Rows
-from c2c_hf.project.store import DECISIONS, RESULTS, Decision, Store
+from c2c_hf.project.store import RESULTS, Store
 from c2c_hf.project.training import TooFewClasses
 from c2c_hf.report.records import Refreshed, Report
 from c2c_hf.search import queries_for
 
-ACTIONS = ("keep", "drop", "move", "undo")
 _LINKS_AT_ONCE = 50_000
 
 Change = Callable[[Store, Pipeline], Sequence[str] | None]  # It may return warnings.
-
-
-def decide(store: Store, label: str, pictures: Sequence[str], action: str, to: str | None) -> None:
-    """`pictures` are hashes, links or paths of pictures that now show in the class `label`."""
-    if action not in ACTIONS or (action == "move") != (to is not None):
-        raise C2CError(f"A decision is one of {', '.join(ACTIONS)}; move, and only move, needs a class to move to.")
-    shown_in = store.state.category(label).id
-    target = shown_in if to is None else store.state.category(to).id
-    shown = [row for row in Rows(store).of_class(shown_in) if row["hash"]]
-    hashes = {name: row["hash"] for row in shown for name in (row["hash"], row["url"])}
-    pictures = [picture if picture in hashes else storable(place(picture)) for picture in pictures]
-    if unknown := [picture for picture in pictures if picture not in hashes]:
-        raise C2CError(f"{label!r} has no picture {unknown[0]}; give a hash or a url from the project's dataset.")
-    chosen = {hashes[picture] for picture in pictures}
-    rows = [row for row in shown if row["hash"] in chosen]
-    if any(row["labelled"] for row in rows):
-        raise C2CError("That is one of your labelled pictures; move or delete it in your folder, and learn again.")
-    for found_id, hash in dict.fromkeys((row["found_id"], str(row["hash"])) for row in rows):
-        if action == "undo":
-            store.connection.execute("DELETE FROM decisions WHERE class_id = ? AND hash = ?", (found_id, hash))
-        else:
-            moved = target != found_id
-            done = "drop" if action == "drop" else "move" if moved else "keep"
-            DECISIONS.put(store.connection, [Decision(found_id, hash, done, target if moved else None)])
 
 
 def retrain(folder: Folder, progress: Progress, full: bool) -> Report:

@@ -13,6 +13,7 @@ from c2c_hf.fit import Fit
 from c2c_hf.model import is_intact, save_model
 from c2c_hf.model.folder import loads_in_stock_pipeline
 from c2c_hf.pipeline import NOT_SCREENED, Pipeline
+from c2c_hf.project.decisions import extend_to_copies
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.local_files import damaged_pictures, recover_pictures
 from c2c_hf.project.results import CARD, FIT_ID, FitRecord, card, last_fit, save_fit, saved_fit_id
@@ -56,6 +57,8 @@ def _refit(folder: Folder, store: Store, pipeline: Pipeline, warnings: list[str]
     """Returns whether a new model was saved."""
     last = last_fit(store)
     screened_by = _screen(folder, store, pipeline, last)
+    stale = [id for id, summary in Rows(store).summaries(save=True).items() if summary.stale]
+    extend_to_copies(store, stale, folder.pictures)
     summaries = Rows(store).summaries(save=True)
     classes = model_classes(store, summaries)
     if len(classes) < 2:

@@ -88,6 +88,7 @@ class Decision:
     hash: str
     action: str  # keep, drop or move.
     to: int | None  # The class that it was moved to. A picture may be moved and then dropped.
+    original: str | None = None  # As in `Verdict`, which a dropped picture loses.
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,8 @@ class Verdict:
     score: float
     trusted: bool
     labelled: bool
+    # The hash that stands for the picture and all its copies. None if the cleaner did not look for copies.
+    original: str | None = None
 
 
 @dataclass(frozen=True)

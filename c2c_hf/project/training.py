@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -120,7 +121,7 @@ def fit_changes(
     )
     if result:
         pipeline.progress("clean", 1, 1)
-        _write(store, changed, rows.table, avoided, result)
+        _write(store, changed, both.table, avoided, result)
         _save_summary(store, result)
     return result
 
@@ -142,14 +143,17 @@ def _without_avoided(rows: TrainingRows, pipeline: Pipeline) -> tuple[TrainingRo
 
 
 def _write(store: Store, ids: Collection[int], table: np.ndarray, avoided: np.ndarray, result: Fit) -> None:
-    """Replace the verdicts of these classes. `table` holds the first rows of the fit's examples."""
+    """Replace the verdicts of these classes. `table` holds the rows of the fit's examples."""
 
-    def verdict(row: Any, weight: float, reason: str, score: float) -> Verdict:
+    def verdict(row: Any, weight: float, reason: str, score: float, original: bytes | None = None) -> Verdict:
         hash, class_id, trusted, labelled, _ = row.item()
-        return Verdict(class_id, hash.decode(), float(weight), reason, float(score), trusted, labelled)
+        copy_of = original.decode() if original else None
+        return Verdict(class_id, hash.decode(), float(weight), reason, float(score), trusted, labelled, copy_of)
 
-    verdicts = result.verdicts
-    store.replace_verdicts(ids, map(verdict, table, verdicts.weights, verdicts.reasons, verdicts.scores))
+    verdicts, wanted = result.verdicts, set(ids)
+    originals = repeat(None) if verdicts.copy_of is None else table["hash"][verdicts.copy_of]
+    judged = map(verdict, table, verdicts.weights, verdicts.reasons, verdicts.scores, originals)
+    store.replace_verdicts(ids, (each for each in judged if each.class_id in wanted))
     VERDICTS.put(store.connection, (verdict(row, 0, AVOIDED, 0) for row in avoided))
 
 

@@ -1,3 +1,4 @@
+import io
 import json
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from PIL import Image
 from c2c_hf import C2CError, Project
 from c2c_hf.download import Outcome
 from c2c_hf.project import training
-from c2c_hf.project.editing import decide
+from c2c_hf.project.decisions import decide
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.rows import Rows
 from c2c_hf.project.store import Category, State, StoredHit
@@ -36,6 +37,30 @@ def test_decisions_outrank_the_cleaner_and_survive_later_steps(learn, colours):
     assert (dropped["status"], dropped["reason"]) == ("dropped", "dropped by you")
     project.decide("lime", moved["hash"], "undo")
     assert row_of(project, "/red/0.jpg")["label"] == "red"
+
+
+@pytest.mark.parametrize("clean", ["auto", "none"])
+@pytest.mark.parametrize(("action", "to"), [("drop", None), ("move", "green")])
+def test_a_decision_holds_for_copies_also_those_that_come_later(learn, colours, clean, action, to):
+    for name, size in (("7", (96, 72)), ("9", (128, 96))):
+        Image.open(io.BytesIO(picture("red", 0))).resize(size).save(copy := io.BytesIO(), "JPEG", quality=95)
+        colours.replies[f"/red/{name}.jpg"] = copy.getvalue()
+    learn(["red", "green"], clean=clean)
+    project = learn.project
+
+    def fates():
+        rows = [row for row in project.rows() if row["url"].endswith(("/red/0.jpg", "/red/7.jpg", "/red/9.jpg"))]
+        return [(row["label"], row["decision"]) for row in rows]
+
+    project.decide("red", f"{colours.url}/red/0.jpg", action, to=to)
+    project.retrain()
+    assert fates() == [(to or "red", action)] * 2
+    learn("red", per_class=10)
+    assert fates() == [(to or "red", action)] * 3
+    assert sum(bool(row["decision"]) for row in project.rows()) == 3
+    project.decide(to or "red", f"{colours.url}/red/9.jpg", "undo")
+    project.retrain()
+    assert fates() == [("red", None)] * 3
 
 
 def test_a_renamed_class_is_not_searched_again(learn, colours):
