@@ -17,7 +17,7 @@ from c2c_hf.search.source import Source
 from c2c_hf.search.specs import open_engine, resolve_engines
 
 _THREADS = 8  # For each engine, so that a slow one holds up no other.
-_TRIAL_HITS = 20  # One page of every engine but Serper with a free key.
+_TRIAL_HITS = 20
 
 
 @dataclass

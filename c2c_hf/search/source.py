@@ -115,8 +115,8 @@ class Source:
                 return page
             suspects.append(page)
             needed = enough if number < tries else 2
-            # The fullest first, since a stub may repeat too.
-            for page in sorted(suspects, key=lambda page: (is_short(page), is_unnamed(query, page))):
+            # A block may repeat too, so a page that names the query comes first, and then the one that came most often.
+            for page in sorted(suspects, key=lambda page: (is_unnamed(query, page), -repeats(page, suspects))):
                 if repeats(page, suspects) >= needed:
                     if not (objection := self._objection(engine, query, page, trusted)):
                         return self._believe(query, page, first=cursor is None)

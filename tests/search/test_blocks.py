@@ -74,6 +74,12 @@ def test_a_later_page_that_stops_naming_the_query_is_refused_though_it_repeats(s
         assert urls(hits) == FOXES and searcher.failed
 
 
+@pytest.mark.parametrize(("page", "blocks"), [(titled("Rotfuchs"), 2), (FOXES[:3], 4)])
+def test_of_two_pages_that_repeat_the_likelier_is_taken(page, blocks, start, search):
+    start("bing", in_turn("bing", [titled("Schuppentier")] * blocks + [page]))
+    assert urls(search(["bing"])[0]) == page
+
+
 def test_one_clear_reply_outweighs_a_decoy_that_repeats(start, search):
     start("bing", in_turn("bing", [titled("Schuppentier")] * (TRIES - 1) + [FOXES]))
     assert urls(search(["bing"])[0]) == FOXES
