@@ -3,8 +3,9 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from c2c_hf.publish.cards import dataset_metadata, render, source_facts
 from c2c_hf.publish.dataset import LINKS, MANIFEST, check_destination, manifest_file, parquet_file
@@ -13,6 +14,7 @@ from c2c_hf.publish.hub import Repository
 from c2c_hf.publish.privacy import LinkCounts, SharedLink, hub_id, public_links, why_private
 from c2c_hf.publish.timeline import EVOTRENDS, Arrival, read_timeline
 from c2c_hf.report.records import Row, SearchRecord
+from c2c_hf.search import Hit
 from c2c_hf.stats.neighbours import EXACT_UP_TO
 
 SPLITS = ("train", "test")
@@ -21,6 +23,17 @@ _UNHARVESTED = "description: Timeline "  # In the metadata of `unharvested_card`
 
 class HarvestedRow(Row):
     split: str  # "train", "test", or why it is in neither.
+
+
+@dataclass(frozen=True)
+class Method:
+    """How the links were harvested and split, for the card."""
+
+    per_class: int
+    backbone: str
+    clean: str
+    near_duplicate: float
+    screened: bool  # Whether the pictures were checked for explicit content.
 
 
 class _YearsLink(SharedLink):
@@ -33,10 +46,16 @@ class _TimelineRow(TypedDict):
     query: str
 
 
+def harvested_row(label: str, hit: Hit, hash: str | None, split: str = "train") -> HarvestedRow:
+    kept = {"status": "kept", "reason": "", "detail": "", "decision": None, "weight": 1.0, "score": None}
+    own = {"label": label, "found_as": label, "hash": hash, "step": 1, "labelled": False, "split": split}
+    return cast(HarvestedRow, vars(hit) | kept | own)
+
+
 def benchmark_files(
     timeline: Sequence[Arrival],
     rows: Sequence[HarvestedRow],
-    method: Mapping[str, Any],
+    method: Method,
     location: str,
     *,
     pushed: bool = False,
@@ -61,7 +80,7 @@ def benchmark_files(
         ]
         for each in timeline
     }
-    files: Files = {MANIFEST: manifest_file({"per_class": method["per_class"]}, searches)}
+    files: Files = {MANIFEST: manifest_file({"per_class": method.per_class}, searches)}
     names = {}
     for year, split in sorted(parts):
         name, data = parquet_file(f"{split}-{year}", parts[year, split], _YearsLink)
@@ -75,8 +94,8 @@ def benchmark_files(
         _config("timeline", {(0, "train"): name}),
     ]
     harvest = {
-        **method,
-        "backbone": hub_id(method["backbone"]) or "a local model",
+        **asdict(method),
+        "backbone": hub_id(method.backbone) or "a local model",
         "approximate": len(rows) > EXACT_UP_TO,
         "splits": Counter(fate for _, fate in fates.elements()),
         "counts": fates,
@@ -134,5 +153,5 @@ def _card(
         location=repr(location).replace("`", r"\x60"),  # A Python literal, which cannot close its code block.
         repo=location if "/" in location else None,
         harvest=harvest,
-        **source_facts(counts, bool(harvest and harvest.get("screened"))),
+        **source_facts(counts, bool(harvest and harvest["screened"])),
     )

@@ -10,10 +10,12 @@ from datasets import get_dataset_config_names, load_dataset
 from c2c_hf.core.messages import C2CError
 from c2c_hf.experiments.recipe import load_recipe
 from c2c_hf.experiments.runner import run_recipe
+from c2c_hf.pipeline import Pipeline
 from c2c_hf.publish import push_results
 from c2c_hf.publish.benchmark import unharvested_card
 from c2c_hf.publish.timeline import EVOTRENDS
 from tests.publish.conftest import PICTURES
+from tests.support.models import tiny_siglip
 
 SCRIPT = Path(__file__).parents[2] / "dataset_scripts" / "build_evotrends.py"
 
@@ -68,6 +70,16 @@ def test_harvesting_again_asks_for_nothing_unless_told_to_recheck(build, web):
     assert len(web.requests) == asked
     build(recheck=True)
     assert not any(url in list(split["url"]) for split in load_dataset("toys").values())
+
+
+def test_the_card_says_whether_the_pictures_were_checked(build, tmp_path, monkeypatch):
+    build(clean="none")
+    unchecked, before = Path("toys/README.md").read_text(), load_dataset("toys", split="train")[0]
+    assert "not checked" in unchecked.lower()
+    monkeypatch.setattr(Pipeline, "explicit", lambda self, pictures: {before["hash"]})
+    build(clean="none", backbone=str(tiny_siglip(tmp_path / "siglip")))
+    assert "not checked" not in Path("toys/README.md").read_text().lower()
+    assert not any(before["url"] in list(split["url"]) for split in load_dataset("toys").values())
 
 
 def test_private_hosts_are_refused_by_default(build):
