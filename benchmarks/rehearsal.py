@@ -30,7 +30,7 @@ from urllib.parse import parse_qsl, urlsplit
 from c2c_hf import Project
 from c2c_hf.core.pictures import picture_files
 
-BLOCKED_SHARE = 1 / 3
+BLOCKED_ONE_IN = 3  # Of every three replies, one at random.
 BING_PAGE, OPENVERSE_PAGE = 35, 20
 # Model-written. As on the real page, some true titles do not name the query.
 TITLES = ("{} - pictures and facts", "All about the {}", "{}s at play", "IMG_0123", "Our new kitten")
@@ -87,8 +87,9 @@ class Web:
         self._asked[name, query["first"]] += 1
         rng = random.Random(f"{self.seed} {name} {start} {self._asked[name, query['first']]}")
         items = [self._bing_item(number, name) for number in self.classes[name][start : start + BING_PAGE]]
+        group, place = divmod(self.counts["Bing's replies"], BLOCKED_ONE_IN)
         self.counts["Bing's replies"] += 1
-        if self.stormy and rng.random() < BLOCKED_SHARE:
+        if self.stormy and place == random.Random(f"{self.seed} {group}").randrange(BLOCKED_ONE_IN):
             self.counts["Bing's stubs and decoys"] += 1
             topic, rival = rng.choice(DECOY_TOPICS), rng.choice([other for other in self.classes if other != name])
             # Each decoy is the same whenever it is served, which makes it harder to tell from true results.

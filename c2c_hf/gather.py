@@ -130,7 +130,7 @@ def fetch_hits(hits: Sequence[Hit], downloader: Downloader) -> Generator[Outcome
     saved = [hit for hit in hits if isinstance(hit, SavedHit)]
     others = [hit for hit in hits if not isinstance(hit, SavedHit)]
     # Shard by shard, so that each archive is indexed once.
-    yield from (_copy_saved(hit, downloader.store) for hit in sorted(saved, key=lambda hit: hit.saved.shard))
+    yield from (_adopt(hit, downloader) for hit in sorted(saved, key=lambda hit: hit.saved.shard))
     yield from (copy_file(hit.url, downloader.store) for hit in others if hit.local)
     if links := [Link(hit.url, hit.thumbnail) for hit in others if not hit.local]:
         yield from downloader.get(links)
@@ -143,17 +143,16 @@ def copy_file(path: str, store: PictureStore) -> Outcome:
         return Outcome(path, "unreadable", error.reason)
 
 
-def _copy_saved(hit: SavedHit, store: PictureStore) -> Outcome:
-    """It is stored under the hash of what its link gave, like a picture that we downloaded and shrank ourselves."""
+def _adopt(hit: SavedHit, downloader: Downloader) -> Outcome:
+    """Take a picture that img2dataset saved. With its link and hash, it counts as one that we downloaded ourselves."""
+    store = downloader.store
     try:
-        hash = hit.saved.hash
-        if hash is None:
-            hash = store.add(hit.saved.read()).hash
-        elif not store.has(hash):
-            store.put(hash, shrink(hit.saved.read(), store.size))
+        if hit.local or hit.saved.hash is None:
+            return Outcome(hit.url, "ok", picture=store.add(hit.saved.read()).hash)
+        jpeg = None if store.has(hit.saved.hash) else shrink(hit.saved.read(), store.size)
+        return downloader.adopt(Outcome(hit.url, "ok", picture=hit.saved.hash), jpeg)
     except UnreadablePicture as error:
         return Outcome(hit.url, "unreadable", error.reason)
-    return Outcome(hit.url, "ok", picture=hash)
 
 
 def _hits(want: Wanted, searcher: Searcher) -> Iterator[Hit]:

@@ -100,6 +100,8 @@ class Pipeline(ExitStack):
     def collect(self, wanted: Sequence[Wanted], names: Sequence[str], suffixes: Sequence[str]) -> list[list[Found]]:
         """Search and download. For each of `wanted`: every hit that was tried, and what came of it."""
         searcher, downloader = self.searcher, self.downloader
+        searched = {query.label for want in wanted for query in want.queries}
+        searcher.know([name for name in names if name not in searched])
         found, flagged = self._while_embedding(
             lambda arrived, progress: gather(wanted, searcher, downloader, arrived=arrived, progress=progress),
             [*map(prompt, *prompt_pairs(names, suffixes)), *content_prompts(self.settings.avoid, names, suffixes)],

@@ -16,6 +16,8 @@ from c2c_hf.download.ledger import Ledger
 from c2c_hf.download.records import Failure, Job, Link, Outcome, Result
 from c2c_hf.stats.copies import are_copies
 
+_BARRED = ("withdrawn", "opted-out", "explicit")
+
 
 class _Runner(Protocol):
     def run(self, jobs: list[Job], deliver: Callable[[Result], None]) -> None: ...
@@ -93,6 +95,14 @@ class Downloader:
 
         jobs = [Job(Link(outcome.url), outcome) for outcome in known.values() if outcome.picture]
         return self._stream([outcome for outcome in known.values() if not outcome.picture], jobs, record)
+
+    def adopt(self, outcome: Outcome, jpeg: bytes | None) -> Outcome:
+        """Record a picture that another program downloaded, unless its link is known to be withdrawn or explicit."""
+        with self._lock:
+            known = self._ledger.get(outcome.url)
+            if known and (known.status in _BARRED or (known.picture and self.store.has(known.picture))):
+                return known
+            return self._record(Result(outcome, jpeg))
 
     def ban(self, pictures: Collection[str]) -> list[str]:
         """Mark the links that gave these pictures as explicit, so that they are never fetched again.

@@ -25,6 +25,7 @@ class Outcome:
     picture: str | None = None  # The hash, in the downloader's store.
     from_thumbnail: bool = False
     thumbnail: str | None = None  # Where the picture came from, if `from_thumbnail`.
+    lost_picture: str | None = None  # The hash that a `lost` link gave, so that the same size is fetched again.
 
     @property
     def is_web(self) -> bool:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import date
 from itertools import count
 from pathlib import Path
@@ -24,6 +24,7 @@ from c2c_hf.project.store import Category, State, Store, StoredHit, StoredStep
 from c2c_hf.readers.class_lists import read_classes
 from c2c_hf.report.records import Report, SearchRecord
 from c2c_hf.search import Hit, Query, queries_for
+from c2c_hf.search.engines.table import SavedHit
 from c2c_hf.search.queries import parse_filters
 
 # With no names, one of these options sends every class's searches out again. Any other option only refits.
@@ -61,7 +62,7 @@ def learn(folder: Folder, options: LearnOptions, progress: Progress) -> Report:
         # 2. Catch up with the files on this machine.
         own = OwnPictures.read(folder, store, just_named="labelled" in vars(options))
         warnings = [*own.warnings, *find_lost_pictures(folder, store, pipeline)]
-        if lost := [Link(hit.url, hit.thumbnail) for hit, _ in store.lost_links()]:
+        if lost := [Link(hit.url, hit.thumbnail, end.lost_picture) for hit, end in store.lost_links()]:
             fetched = sum(bool(outcome.picture) for outcome in pipeline.fetch(lost))
             warnings.append(
                 f"The project's copies of {counted(len(lost), 'picture')} were lost; {fetched:,} came again."
@@ -200,8 +201,8 @@ def _collect(folder: Folder, store: Store, pipeline: Pipeline, tasks: Sequence[T
             warnings += [f"Skipped {hit.url}: {end.reason}" for hit, end in found if hit.local and not end.picture]
             with transaction(store.connection):
                 store.stage(_stored(task, hit) for hit, _ in found)
-                # The downloader has recorded the outcomes of links, but knows nothing of local files.
-                store.put_outcomes(replace(end, url=storable(end.url)) for hit, end in found if hit.local)
+                # The downloader has recorded what it fetched, but knows nothing of files that were read from disk.
+                store.put_outcomes(replace(end, url=storable(end.url)) for hit, end in found if _is_on_disk(hit))
     return warnings
 
 
@@ -210,8 +211,13 @@ def _batches(tasks: Sequence[Task], settings: Settings) -> Iterator[Sequence[Tas
     return (tasks[first : first + size] for first in range(0, len(tasks), size))
 
 
+def _is_on_disk(hit: Hit) -> bool:
+    return hit.local or isinstance(hit, SavedHit)
+
+
 def _stored(task: Task, hit: Hit) -> StoredHit:
-    stored = StoredHit(**vars(hit), class_id=task.category.id, step=task.search["step"])
+    facts = {each.name: getattr(hit, each.name) for each in fields(Hit)}
+    stored = StoredHit(**facts, class_id=task.category.id, step=task.search["step"])
     return replace(stored, url=storable(hit.url), stamp=stamp_of(hit.url)) if hit.local else stored
 
 

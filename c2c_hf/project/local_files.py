@@ -143,7 +143,9 @@ def recover_pictures(folder: Folder, store: Store, hashes: Collection[str], pict
     for hash in hashes:
         outcomes = store.links_giving(hash)
         if not any(copy_file(_path(each.url), pictures).picture == hash for each in outcomes if not each.is_web):
-            store.put_outcomes(Outcome(each.url, "lost", "the project's copy is missing") for each in outcomes)
+            store.put_outcomes(
+                Outcome(each.url, "lost", "the project's copy is missing", lost_picture=hash) for each in outcomes
+            )
             lost.add(hash)
     forget(folder.features, lost)
     if not (unlabelled := lost.intersection(store.unlabelled if lost else ())):

@@ -63,6 +63,12 @@ class Searcher:
         for query in queries:
             self._plan(query)
 
+    def know(self, names: Sequence[str]) -> None:
+        """Name all the classes, searched for or not. In a list of captions, "dog" then leaves "hot dog" its own."""
+        for source in self._sources:
+            for name in names:
+                source.engine.expect(Query(name, name))
+
     def hits(self, queries: Iterable[Query]) -> Iterator[Hit]:
         """Every engine's first hit for every query, then the second, and so on, with no URL twice."""
         streams = [

@@ -1,5 +1,6 @@
 import inspect
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -285,3 +286,13 @@ def test_help_shows_every_option_of_learn():
     assert list(inspect.signature(Project.learn).parameters) == ["self", "names", *options]
     assert all(f"    {name}: {option.help}" in Project.learn.__doc__ for name, option in options.items())
     assert all(getattr(c2c_hf, name).__doc__ for name in c2c_hf.__all__)
+
+
+def test_a_later_class_leaves_an_earlier_longer_name_its_captions(colours, small_backbone):
+    captions = {"red": "a hot dog", "green": "a cat", "blue": "my dog"}
+    lines = [f"{colours.url}/{colour}/{n}.jpg,{text}" for colour, text in captions.items() for n in range(4)]
+    Path("list.csv").write_text("\n".join(["url,caption", *lines]))
+    project = Project("project")
+    project.learn(["hot dog", "cat"], engine="table:list.csv", backbone=small_backbone, allow_private_hosts=True)
+    project.learn("dog", allow_private_hosts=True)
+    assert [row["url"].split("/")[-2] for row in project.rows("dog")] == ["blue"] * 4
