@@ -12,8 +12,8 @@ from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
 
-from c2c_hf.app.desk import OwnDesk
 from c2c_hf.app.server import running
+from c2c_hf.app.session import LocalSessions
 from c2c_hf.core.pictures import picture_files
 
 
@@ -54,9 +54,9 @@ def main() -> None:
     pictures = picture_files(args.pictures)
     pictures = pictures[:: max(len(pictures) // args.times, 1)][: args.times]
     with tempfile.TemporaryDirectory() as scratch:
-        desks = OwnDesk(shutil.copytree(args.project, Path(scratch, "project")))
-        desks.of("").warm_up()  # As `c2c app` does when it starts.
-        with running(desks) as address, sync_playwright() as playwright:
+        sessions = LocalSessions(shutil.copytree(args.project, Path(scratch, "project")))
+        sessions.of("").warm_up()  # As `c2c app` does when it starts.
+        with running(sessions) as address, sync_playwright() as playwright:
             flags = ["--disable-background-networking"]
             page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
             page.goto(address)

@@ -7,8 +7,8 @@ from typing import Any
 
 import gradio as gr
 
-from c2c_hf.app.desk import Desks
 from c2c_hf.app.markup import panel, render, told
+from c2c_hf.app.session import Sessions
 from c2c_hf.app.visitors import MOST_CLASSES, MOST_PER_CLASS
 from c2c_hf.config import Settings
 from c2c_hf.core.messages import C2CError
@@ -47,8 +47,8 @@ _LISTS: dict[str, tuple[Callable[..., str], Callable[[str], list[str]]]] = {
 
 
 class LearnTab:
-    def __init__(self, desks: Desks) -> None:
-        self.desks = desks
+    def __init__(self, sessions: Sessions) -> None:
+        self.sessions = sessions
         with gr.Row():
             with gr.Column(scale=1, min_width=320):
                 self.names = gr.Textbox(
@@ -64,7 +64,9 @@ class LearnTab:
                         ),
                         "per_class": gr.Number(
                             label="Pictures a class",
-                            info=f"Here, at most {MOST_PER_CLASS}." if desks.hosted else "More is slower and better.",
+                            info=f"Here, at most {MOST_PER_CLASS}."
+                            if sessions.hosted
+                            else "More is slower and better.",
                             precision=0,
                             min_width=120,
                         ),
@@ -73,10 +75,10 @@ class LearnTab:
                     True,
                     label="Keep this model's classes",
                     info="They are learned again from a few of its dataset's links.",
-                    visible=desks.extends,
+                    visible=sessions.extends,
                 )
                 self.button = gr.Button("Learn", variant="primary", elem_id="learn")
-                if not desks.hosted:
+                if not sessions.hosted:
                     self.fields |= _settings_fields()
             with gr.Column(scale=2, min_width=320):
                 self.classes = panel("classes")
@@ -92,7 +94,7 @@ class LearnTab:
     def fill_form(self, after: Any) -> None:
         def fill(request: gr.Request) -> list[Any]:
             with told():
-                form = self._form(self.desks.of(request.session_hash).project.settings)
+                form = self._form(self.sessions.of(request.session_hash).project.settings)
             return [*(gr.update(value=value, interactive=True) for value in form.values()), gr.update(interactive=True)]
 
         after(fill, None, [*self.fields.values(), self.button])
@@ -101,9 +103,9 @@ class LearnTab:
         """What failed stays typed, to be put right."""
 
         def reset(request: gr.Request) -> Any:
-            desk = self.desks.of(request.session_hash)
-            if desk.job and desk.job.report and desk.job.report.complete:
-                return ["", *self._form(desk.project.settings).values()]
+            session = self.sessions.of(request.session_hash)
+            if session.job and session.job.report and session.job.report.complete:
+                return ["", *self._form(session.project.settings).values()]
             return gr.skip()
 
         after(reset, None, [self.names, *self.fields.values()])
@@ -111,27 +113,27 @@ class LearnTab:
     def _form(self, settings: Settings) -> dict[str, Any]:
         form = {name: getattr(settings, name, None) or "" for name in self.fields}
         form |= {name: _LISTS[name][0](form[name]) for name in form.keys() & _LISTS.keys()}
-        return form | ({"per_class": min(settings.per_class, MOST_PER_CLASS)} if self.desks.hosted else {})
+        return form | ({"per_class": min(settings.per_class, MOST_PER_CLASS)} if self.sessions.hosted else {})
 
     def _start(self, request: gr.Request, text: str | None, extend: bool, *values: Any) -> None:
         """As on the command line, only what differs from the saved settings is given."""
         with told():
-            project, names = self.desks.of(request.session_hash).project, split_names(text or "")
+            project, names = self.sessions.of(request.session_hash).project, split_names(text or "")
             saved = self._form(project.settings)
             typed = {name: "" if value is None else value for name, value in zip(saved, values, strict=True)}
             if int(typed["per_class"] or 0) < 1:
                 raise C2CError("Pictures a class must be 1 or more.")
             options = {name: value for name, value in typed.items() if value != saved[name]}
             options |= {name: _LISTS[name][1](options[name]) for name in options.keys() & _LISTS.keys()}
-            if extend and self.desks.extends and not project.classes:
+            if extend and self.sessions.extends and not project.classes:
                 options["extend"] = True
             elif not names and not (options and project.classes):
                 raise C2CError("Type the name of a class to add." if project.classes else "Type two names or more.")
-            self.desks.learn(request.session_hash, names, options)
+            self.sessions.learn(request.session_hash, names, options)
 
     def _cards(self, request: gr.Request) -> str:
-        desk = self.desks.of(request.session_hash)
-        with told(), desk.project.folder.reading() as store:
+        session = self.sessions.of(request.session_hash)
+        with told(), session.project.folder.reading() as store:
             classes, summaries = store.state.classes, Rows(store).summaries()
         counts = {}
         for category in classes[-_MOST_CARDS:]:
@@ -139,7 +141,12 @@ class LearnTab:
             counts[category.name] = {**summaries[category.id].counts, "first": kept[:_ON_A_CARD]}
         hidden = len(classes) - len(counts)
         return render(
-            "classes", desk=desk, classes=counts, hidden=hidden, extends=self.desks.extends, most_classes=MOST_CLASSES
+            "classes",
+            session=session,
+            classes=counts,
+            hidden=hidden,
+            extends=self.sessions.extends,
+            most_classes=MOST_CLASSES,
         )
 
 

@@ -6,53 +6,53 @@ from typing import Any
 
 import gradio as gr
 
-from c2c_hf.app.desk import Desks
 from c2c_hf.app.learn_tab import LearnTab
 from c2c_hf.app.markup import panel, render, told
 from c2c_hf.app.results_tab import ResultsTab
 from c2c_hf.app.review_tab import ReviewTab
+from c2c_hf.app.session import Sessions
 from c2c_hf.app.try_tab import TryTab
 
 _POLL_SECONDS = 0.15
 _UPLOADS_KEPT_SECONDS = 3600
 
 
-def build_page(desks: Desks) -> gr.Blocks:
+def build_page(sessions: Sessions) -> gr.Blocks:
     def heading(request: gr.Request) -> str:
         with told():
-            model = desks.of(request.session_hash).model
-        return render("heading", title=desks.title, model=model)
+            model = sessions.of(request.session_hash).model
+        return render("heading", title=sessions.title, model=model)
 
     async def follow(request: gr.Request) -> AsyncIterator[str]:
-        job = desks.of(request.session_hash).job
+        job = sessions.of(request.session_hash).job
         while job and job.running:
             yield render("job", job=job, bars=job.bars)
             await asyncio.sleep(_POLL_SECONDS)
         yield render("job", job=job, bars=None) if job else ""
 
     def on_job(event: gr.EventData, request: gr.Request) -> Any:
-        desk = desks.of(request.session_hash)
-        if desk.job and not desk.job.running:
-            desk.job = None  # Its message was dismissed.
-        desk.cancel()
-        return gr.skip() if desk.job else ""
+        session = sessions.of(request.session_hash)
+        if session.job and not session.job.running:
+            session.job = None  # Its message was dismissed.
+        session.cancel()
+        return gr.skip() if session.job else ""
 
     def leave(request: gr.Request) -> None:
-        desks.leave(request.session_hash)
+        sessions.leave(request.session_hash)
 
     with gr.Blocks(
         title="c2c", analytics_enabled=False, fill_width=True, delete_cache=(60, _UPLOADS_KEPT_SECONDS)
     ) as page:
         header, job = panel("heading"), panel("job")
-        with gr.Tabs(selected="try" if desks.hosted else "learn") as tabs:
+        with gr.Tabs(selected="try" if sessions.hosted else "learn") as tabs:
             with gr.Tab("Learn", id="learn", render_children=True) as learn_tab:
-                learn = LearnTab(desks)
+                learn = LearnTab(sessions)
             with gr.Tab("Review", id="review", render_children=True) as review_tab:
-                review = ReviewTab(desks)
+                review = ReviewTab(sessions)
             with gr.Tab("Try", id="try", render_children=True):
-                trying = TryTab(desks)
+                trying = TryTab(sessions)
             with gr.Tab("Results", id="results", render_children=True) as results_tab:
-                results = ResultsTab(desks)
+                results = ResultsTab(sessions)
 
         def refresh(after: Any) -> None:
             after(heading, None, header)

@@ -6,8 +6,8 @@ from typing import Any
 
 import gradio as gr
 
-from c2c_hf.app.desk import Desk, Desks
 from c2c_hf.app.markup import panel, render, told
+from c2c_hf.app.session import Session, Sessions
 from c2c_hf.core.messages import C2CError
 from c2c_hf.report.confusion import Cell, most_confused
 from c2c_hf.report.records import Evaluation
@@ -35,10 +35,10 @@ def matrix(cells: Sequence[Cell]) -> dict[str, Any]:
 
 
 class ResultsTab:
-    def __init__(self, desks: Desks) -> None:
-        self.desks = desks
+    def __init__(self, sessions: Sessions) -> None:
+        self.sessions = sessions
         self.results = panel("results")
-        if not desks.hosted:
+        if not sessions.hosted:
             with gr.Row(elem_id="test-bar"):
                 test = gr.Textbox(
                     label="Test set",
@@ -52,24 +52,24 @@ class ResultsTab:
     def refresh(self, after: Any) -> None:
         def show(request: gr.Request) -> str:
             with told():
-                return _rendered(self.desks.of(request.session_hash))
+                return _rendered(self.sessions.of(request.session_hash))
 
         after(show, None, self.results)
 
     def _evaluate(self, test: str | None, request: gr.Request) -> str:
-        desk = self.desks.of(request.session_hash)
+        session = self.sessions.of(request.session_hash)
         with told():
             if not (test and test.strip()):
                 raise C2CError("Type where the test pictures are.")
-            return _rendered(desk, desk.project.evaluate(test.strip()))
+            return _rendered(session, session.project.evaluate(test.strip()))
 
 
-def _rendered(desk: Desk, evaluation: Evaluation | None = None) -> str:
-    record = desk.project.record()
+def _rendered(session: Session, evaluation: Evaluation | None = None) -> str:
+    record = session.project.record()
     evaluation = evaluation or record["evaluation"]
     return render(
         "results",
-        desk=desk,
+        session=session,
         tested=bool(evaluation),
         warnings=[*(evaluation.get("warnings", []) if evaluation else []), *record["warnings"]],
         matrix=matrix((evaluation or record)["confusion"]),

@@ -5,8 +5,8 @@ from typing import Any
 
 import gradio as gr
 
-from c2c_hf.app.desk import Desk, Desks
 from c2c_hf.app.markup import panel, render, told
+from c2c_hf.app.session import Session, Sessions
 from c2c_hf.core.messages import counted
 from c2c_hf.report.records import Row
 
@@ -49,8 +49,8 @@ def arrange(pictures: dict[Key, Row], label: str) -> dict[str, list[Key]]:
 
 
 class ReviewTab:
-    def __init__(self, desks: Desks) -> None:
-        self.desks = desks
+    def __init__(self, sessions: Sessions) -> None:
+        self.sessions = sessions
         self.view = gr.State(View())
         with gr.Row(elem_id="review-bar"):
             self.chooser = panel("chooser")
@@ -73,21 +73,21 @@ class ReviewTab:
         act(choose, self.view, self._shown, trigger_mode="always_last")
 
     def _arranged(self, view: View, request: gr.Request) -> tuple[Any, ...]:
-        desk = self.desks.of(request.session_hash)
+        session = self.sessions.of(request.session_hash)
         with told():
-            if view.label not in (names := desk.project.classes):
+            if view.label not in (names := session.project.classes):
                 view.label = next(iter(names), "")
-            pictures = pictures_of(desk.project.rows(view.label)) if names else {}
+            pictures = pictures_of(session.project.rows(view.label)) if names else {}
         view.columns = arrange(pictures, view.label)
-        return _rendered(desk, view, pictures)
+        return _rendered(session, view, pictures)
 
     def _act(self, view: View, event: gr.EventData, request: gr.Request) -> tuple[Any, ...]:
-        desk = self.desks.of(request.session_hash)
+        session = self.sessions.of(request.session_hash)
         with told():
             if event.action == "turn":
                 view.page = int(event.page)
             else:
-                desk.decide(event.label, event.hash, event.action, event.to if event.action == "move" else None)
+                session.decide(event.label, event.hash, event.action, event.to if event.action == "move" else None)
                 view.destinations |= {event.to} if event.action == "move" else set()
             # A picture stays in its place after a move or an undo, though its row is now in another class.
             labels = {
@@ -95,16 +95,16 @@ class ReviewTab:
                 *view.destinations,
                 *(found_as for keys in view.columns.values() for found_as, _ in keys),
             }
-            rows = [row for label in desk.project.classes if label in labels for row in desk.project.rows(label)]
-            return _rendered(desk, view, pictures_of(rows))
+            rows = [row for label in session.project.classes if label in labels for row in session.project.rows(label)]
+            return _rendered(session, view, pictures_of(rows))
 
     def _retrain(self, request: gr.Request) -> None:
         with told():
-            self.desks.of(request.session_hash).retrain()
+            self.sessions.of(request.session_hash).retrain()
 
 
-def _rendered(desk: Desk, view: View, pictures: dict[Key, Row]) -> tuple[Any, ...]:
-    names = desk.project.classes
+def _rendered(session: Session, view: View, pictures: dict[Key, Row]) -> tuple[Any, ...]:
+    names = session.project.classes
     view.page = min(max(view.page, 0), view.pages - 1)
     columns = {
         status: [pictures[key] for key in view.columns[status][view.page * size :][:size] if key in pictures]
@@ -112,9 +112,9 @@ def _rendered(desk: Desk, view: View, pictures: dict[Key, Row]) -> tuple[Any, ..
     }
     statuses: list[str] = [row["status"] for row in pictures.values() if row["label"] == view.label]
     counts = {status: statuses.count(status) for status in _A_PAGE}
-    changes = f" with {counted(desk.unapplied, 'change')}" if desk.unapplied else ""
+    changes = f" with {counted(session.unapplied, 'change')}" if session.unapplied else ""
     return (
         render("chooser", names=names, label=view.label, as_chips=len(names) <= _MOST_CHIPS),
-        render("gallery", desk=desk, view=view, names=names, columns=columns, counts=counts),
+        render("gallery", session=session, view=view, names=names, columns=columns, counts=counts),
         gr.Button(f"Retrain{changes}", variant="primary" if changes else "secondary", interactive=bool(names)),
     )

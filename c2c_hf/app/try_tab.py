@@ -6,16 +6,16 @@ from typing import Any
 
 import gradio as gr
 
-from c2c_hf.app.desk import Desks
 from c2c_hf.app.markup import panel, render, told
+from c2c_hf.app.session import Sessions
 from c2c_hf.model.classifier import NONE_OF_THESE
 
 _TOP = 5
 
 
 class TryTab:
-    def __init__(self, desks: Desks) -> None:
-        self.desks = desks
+    def __init__(self, sessions: Sessions) -> None:
+        self.sessions = sessions
         with gr.Row():
             with gr.Column(scale=2, min_width=300):
                 # With no mode the file arrives untouched, and is read as `c2c predict` would read it.
@@ -38,9 +38,9 @@ class TryTab:
         asked.failure(lambda: render("answer", error="No answer: that file could not be read."), None, self.answer)
 
     def _answer(self, path: str | None, request: gr.Request) -> Iterator[str]:
-        desk = self.desks.of(request.session_hash)
+        session = self.sessions.of(request.session_hash)
         with told():
-            model = desk.model
+            model = session.model
             if not (model and path):
                 yield render("answer", error="", model=model, row=None)
                 return
@@ -48,6 +48,6 @@ class TryTab:
             if "error" in row:
                 yield render("answer", error=f"That file could not be read: {row['error']}.")
                 return
-            shown = {"error": "", "desk": desk, "row": row, "unknown": row["label"] == NONE_OF_THESE}
+            shown = {"error": "", "session": session, "row": row, "unknown": row["label"] == NONE_OF_THESE}
             yield render("answer", **shown, nearest=[])
-            yield render("answer", **shown, nearest=desk.nearest(Path(path)))
+            yield render("answer", **shown, nearest=session.nearest(Path(path)))

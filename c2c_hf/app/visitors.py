@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from c2c_hf.app.desk import Desk
+from c2c_hf.app.session import Session
 from c2c_hf.core.classlist import class_key
 from c2c_hf.core.files import atomic
 from c2c_hf.core.messages import C2CError, Progress, listed
@@ -31,7 +31,7 @@ IDLE_SECONDS = 3600
 
 @dataclass
 class _Visit:
-    desk: Desk
+    session: Session
     seen: float
     lessons: int = 0
 
@@ -50,27 +50,27 @@ class Visitors:
         self._visits: dict[str, _Visit] = {}
         self._lock = threading.RLock()
 
-    def of(self, session: str) -> Desk:
+    def of(self, session_id: str) -> Session:
         """Nothing is kept for a visitor until they learn."""
-        if visit := self._visits.get(session):
+        if visit := self._visits.get(session_id):
             visit.seen = time.monotonic()
-            return visit.desk
-        return Desk(self._folder / uuid.uuid4().hex, self._pool, first_model=self._model, seconds=MOST_SECONDS)
+            return visit.session
+        return Session(self._folder / uuid.uuid4().hex, self._pool, first_model=self._model, seconds=MOST_SECONDS)
 
-    def with_token(self, token: str) -> Desk | None:
-        return next((visit.desk for visit in list(self._visits.values()) if visit.desk.token == token), None)
+    def with_token(self, token: str) -> Session | None:
+        return next((visit.session for visit in list(self._visits.values()) if visit.session.token == token), None)
 
-    def learn(self, session: str, names: Sequence[str], options: Mapping[str, Any]) -> None:
+    def learn(self, session_id: str, names: Sequence[str], options: Mapping[str, Any]) -> None:
         """Of the options only `suffix`, `per_class` and `extend` are read: the others can name this machine's files."""
         suffix, per_class = options.get("suffix"), options.get("per_class")
-        known = self.of(session).project.classes
+        known = self.of(session_id).project.classes
         extend = bool(options.get("extend")) and self.extends and not known
         if len({*map(class_key, [*(self._model.labels if extend else known), *names])}) > MOST_CLASSES:
             raise C2CError(f"A classifier here has at most {MOST_CLASSES} classes; install c2c-hf for more.")
         if (per_class or 0) > MOST_PER_CLASS or len(suffix or ()) > 1:
             raise C2CError(f"A class here has one suffix and up to {MOST_PER_CLASS} pictures; install c2c-hf for more.")
-        visit = self._admit(session)
-        folder = visit.desk.project.path
+        visit = self._admit(session_id)
+        folder = visit.session.project.path
 
         def work(progress: Progress) -> Report:
             project = Project(folder, progress=progress)
@@ -81,30 +81,30 @@ class Visitors:
             report = project.retrain() if only_copied else project.learn(names, suffix=suffix, per_class=count, **fixed)
             return replace(report, warnings=warnings + report.warnings)
 
-        visit.desk.start("learn", work)
+        visit.session.start("learn", work)
         visit.lessons += 1
 
-    def leave(self, session: str) -> None:
-        if visit := self._visits.pop(session, None):
-            visit.desk.cancel()
+    def leave(self, session_id: str) -> None:
+        if visit := self._visits.pop(session_id, None):
+            visit.session.cancel()
             # Queued behind the job, which may still be writing there.
-            self._pool.submit(shutil.rmtree, visit.desk.project.path, ignore_errors=True)
+            self._pool.submit(shutil.rmtree, visit.session.project.path, ignore_errors=True)
 
     def close(self) -> None:
-        for session in list(self._visits):
-            self.leave(session)
+        for session_id in list(self._visits):
+            self.leave(session_id)
         self._pool.shutdown()
 
-    def _admit(self, session: str) -> _Visit:
-        if not session:
+    def _admit(self, session_id: str) -> _Visit:
+        if not session_id:
             raise C2CError("Learning here needs a session; use the page.")
         with self._lock:
             for other, visit in list(self._visits.items()):
                 if time.monotonic() - visit.seen > IDLE_SECONDS:
                     self.leave(other)
-            if session not in self._visits and len(self._visits) >= MOST_LEARNERS:
+            if session_id not in self._visits and len(self._visits) >= MOST_LEARNERS:
                 raise C2CError("Too many visitors are learning here just now; try again later, or install c2c-hf.")
-            visit = self._visits.setdefault(session, _Visit(self.of(session), time.monotonic()))
+            visit = self._visits.setdefault(session_id, _Visit(self.of(session_id), time.monotonic()))
         if visit.lessons >= MOST_LESSONS:
             raise C2CError(f"A visit here has {MOST_LESSONS} turns at learning; install c2c-hf to go on.")
         return visit

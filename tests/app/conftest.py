@@ -54,6 +54,6 @@ def upload(page, data, name="photo.jpg"):
     page.locator("#picture input[type=file]").set_input_files({"name": name, "mimeType": "image/jpeg", "buffer": data})
 
 
-def finished(desk):
-    assert desk.job.ended.wait(PATIENCE_MS / 1000)
-    return desk.job
+def finished(session):
+    assert session.job.ended.wait(PATIENCE_MS / 1000)
+    return session.job

@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 
 from c2c_hf import Project
 from c2c_hf.app import review_tab
-from c2c_hf.app.desk import OwnDesk
 from c2c_hf.app.server import running
+from c2c_hf.app.session import LocalSessions
 from tests.app.conftest import open_tab, upload
 from tests.support.web import class_folders, picture
 
@@ -40,7 +40,7 @@ window.fetch = async (resource, options) => {
 
 @pytest.fixture
 def address(tmp_path):
-    with running(OwnDesk(tmp_path / "project", allow_private_hosts=True)) as address:
+    with running(LocalSessions(tmp_path / "project", allow_private_hosts=True)) as address:
         yield address
 
 

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from c2c_hf.app.desk import Desk, OwnDesk
 from c2c_hf.app.learn_tab import join_names, split_names
 from c2c_hf.app.markup import render
 from c2c_hf.app.results_tab import matrix
 from c2c_hf.app.review_tab import arrange, pictures_of
+from c2c_hf.app.session import LocalSessions, Session
 from c2c_hf.core.messages import C2CError
 from tests.app.conftest import finished
 
@@ -63,34 +63,34 @@ def test_only_a_web_address_becomes_a_link(page):
 
 
 def test_a_query_is_searched_for_one_class(tmp_path, colours, small_backbone):
-    with closing(OwnDesk(tmp_path / "project", allow_private_hosts=True)) as desks:
-        desks.learn("", ["red", "green"], {"engine": [colours.engine], "backbone": [small_backbone], "per_class": 4})
-        finished(desks.of(""))
+    with closing(LocalSessions(tmp_path / "project", allow_private_hosts=True)) as sessions:
+        sessions.learn("", ["red", "green"], {"engine": [colours.engine], "backbone": [small_backbone], "per_class": 4})
+        finished(sessions.of(""))
         with pytest.raises(C2CError, match="for one class"):
-            desks.learn("", ["sky", "sea"], {"query": "blue"})
-        desks.learn("", ["sky"], {"query": "blue"})
-        assert finished(desks.of("")).report.classes["sky"]["queries"] == ["blue"]
+            sessions.learn("", ["sky", "sea"], {"query": "blue"})
+        sessions.learn("", ["sky"], {"query": "blue"})
+        assert finished(sessions.of("")).report.classes["sky"]["queries"] == ["blue"]
 
 
 def test_nothing_else_changes_a_project_while_a_job_runs(tmp_path):
     release = threading.Event()
     with ThreadPoolExecutor(1) as pool:
-        desk = Desk(tmp_path, pool)
-        desk.start("learn", lambda progress: release.wait(90) and progress("search", 0, 1))
-        for change in (desk.retrain, lambda: desk.decide("cat", "0", "drop")):
+        session = Session(tmp_path, pool)
+        session.start("learn", lambda progress: release.wait(90) and progress("search", 0, 1))
+        for change in (session.retrain, lambda: session.decide("cat", "0", "drop")):
             with pytest.raises(C2CError, match="being made"):
                 change()
-        desk.cancel()
+        session.cancel()
         release.set()
-    assert (desk.job.report, desk.job.error, desk.job.running) == (None, "", False)
+    assert (session.job.report, session.job.error, session.job.running) == (None, "", False)
 
 
 def test_a_job_ends_at_its_time_limit_and_a_fault_is_logged_not_shown(tmp_path, caplog):
     with ThreadPoolExecutor(1) as pool:
-        desk = Desk(tmp_path, pool, seconds=-1)
-        desk.start("learn", lambda progress: progress("search", 0, 1))
-        assert "stops after" in finished(desk).error
-        desk.start("learn", lambda progress: {}["secret"])
-        assert "KeyError" in finished(desk).error
+        session = Session(tmp_path, pool, seconds=-1)
+        session.start("learn", lambda progress: progress("search", 0, 1))
+        assert "stops after" in finished(session).error
+        session.start("learn", lambda progress: {}["secret"])
+        assert "KeyError" in finished(session).error
     assert "secret" in caplog.text
-    assert "secret" not in desk.job.error
+    assert "secret" not in session.job.error

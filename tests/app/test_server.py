@@ -5,8 +5,8 @@ import pytest
 
 from c2c_hf import Project
 from c2c_hf.app import serve
-from c2c_hf.app.desk import OwnDesk
 from c2c_hf.app.server import running
+from c2c_hf.app.session import LocalSessions
 from c2c_hf.core.messages import C2CError
 from tests.support.server import serve as serve_http
 from tests.support.web import class_folders
@@ -17,13 +17,13 @@ def served(tmp_path_factory, small_backbone):
     folder = tmp_path_factory.mktemp("served")
     project = Project(folder / "project")
     project.learn(["red", "green"], engine=f"folder:{class_folders(folder / 'input')}", backbone=small_backbone)
-    desks = OwnDesk(project.path)
+    sessions = LocalSessions(project.path)
     with pytest.MonkeyPatch.context() as patch:
         # What a user may have set for other Gradio apps.
         patch.setenv("GRADIO_SERVER_NAME", "127.0.0.2")
         patch.setenv("GRADIO_ALLOWED_PATHS", str(folder))
-        with running(desks) as address, httpx.Client(base_url=address) as client:
-            yield client, desks.of("")
+        with running(sessions) as address, httpx.Client(base_url=address) as client:
+            yield client, sessions.of("")
 
 
 def test_it_listens_on_loopback_with_analytics_off(served):
@@ -34,13 +34,15 @@ def test_it_listens_on_loopback_with_analytics_off(served):
 
 
 def test_the_projects_pictures_are_the_only_files_served(served):
-    client, desk = served
-    row = desk.project.rows()[0]
-    assert client.get(desk.picture_url(row["hash"])).content == desk.project.picture_path(row["hash"]).read_bytes()
-    for path in (f"pictures/other/{row['hash']}.jpg", desk.picture_url("0" * 64), desk.picture_url("..%2Fsheet")):
+    client, session = served
+    row = session.project.rows()[0]
+    assert (
+        client.get(session.picture_url(row["hash"])).content == session.project.picture_path(row["hash"]).read_bytes()
+    )
+    for path in (f"pictures/other/{row['hash']}.jpg", session.picture_url("0" * 64), session.picture_url("..%2Fsheet")):
         assert client.get(path).status_code == 404
     with serve_http({"/a.jpg": b"elsewhere"}) as other:
-        for file in (desk.project.folder.manifest, desk.project.folder.sheet, row["url"], f"{other.url}/a.jpg"):
+        for file in (session.project.folder.manifest, session.project.folder.sheet, row["url"], f"{other.url}/a.jpg"):
             assert client.get(f"gradio_api/file={file}").status_code == 403
     assert other.paths == []
 

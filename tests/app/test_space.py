@@ -75,7 +75,7 @@ def test_what_one_visitor_teaches_no_other_sees(space, visit, monkeypatch):
         shown = second.request.get(address + first.locator("#classes img").first.get_attribute("src"))
         assert shown.ok
         left, leave = threading.Event(), space.leave
-        monkeypatch.setattr(space, "leave", lambda session: (leave(session), left.set()))
+        monkeypatch.setattr(space, "leave", lambda session_id: (leave(session_id), left.set()))
         first.close()
         assert left.wait(90)
         assert second.request.get(shown.url).status == 404
@@ -85,9 +85,9 @@ def test_what_one_visitor_teaches_no_other_sees(space, visit, monkeypatch):
 def test_the_pushed_classes_are_fetched_once_and_reviewed_apart(space, pushed, monkeypatch):
     monkeypatch.setattr(Project, "learn", partialmethod(Project.learn, allow_private_hosts=True))
     requests = []
-    for session in ("a", "b"):
-        space.learn(session, [], {"extend": True})
-        assert finished(space.of(session)).report
+    for session_id in ("a", "b"):
+        space.learn(session_id, [], {"extend": True})
+        assert finished(space.of(session_id)).report
         requests.append(len(pushed.web.requests))
     assert requests[0] == requests[1]
     first, second = space.of("a"), space.of("b")
