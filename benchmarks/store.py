@@ -110,13 +110,18 @@ def measure(folder, rows, classes):
         seconds, peak = run(project, *arguments)
         print(f"| {what} | {seconds:.2f} | {peak:.2f} |", flush=True)
 
+    def call(what, function):
+        started = time.perf_counter()
+        function()
+        print(f"| {what} | {time.perf_counter() - started:.3f} | |", flush=True)
+
     line("The first fit", "retrain")
     line("`classes`", "classes")
     line("`learn` with nothing new", "learn", *project.classes)
     first, second = [row["hash"] for row in project.rows("0") if row["status"] == "kept"][:2]
-    started = time.perf_counter()
-    project.decide("0", first, "drop")
-    print(f"| Recording a decision, from Python | {time.perf_counter() - started:.3f} | |", flush=True)
+    project.retrain()  # Imports what the timed calls need, as in a running app.
+    call("Recording a decision, from Python", lambda: project.decide("0", first, "drop"))
+    call("Retraining after it, from Python", project.retrain)
     line("`decide`, which retrains", "decide", "move", "0", second, "--to", "1")
     line("`rename`", "rename", "2", "new 2")
     line("`learn` of one more class", "learn", world.names[-1])
@@ -125,7 +130,7 @@ def measure(folder, rows, classes):
     full = accuracy(project, test, "new ")
     line("`export`", "export", folder / "export")
     line("`remove`", "remove", "3")
-    print(f"\nAccuracy on 20,000 new rows: {updated:.2f}% after the three updates, {full:.2f}% after the full fit.")
+    print(f"\nAccuracy on 20,000 new rows: {updated:.2f}% after the updates, {full:.2f}% after the full fit.")
 
 
 if __name__ == "__main__":

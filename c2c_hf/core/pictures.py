@@ -135,7 +135,7 @@ class PictureStore:
     def path(self, hash: str) -> Path:
         if not hash.isalnum():
             raise C2CError(f"{hash!r} is not a picture's hash.")
-        return self.folder / hash[:2] / f"{hash}.jpg"
+        return self.folder / f"{hash[:2]}/{hash}.jpg"
 
 
 def _check_file(path: Path) -> None:

@@ -45,8 +45,12 @@ def decide(store: Store, label: str, pictures: Sequence[str], action: str, to: s
             )
 
 
-def extend_to_copies(store: Store, class_ids: Iterable[int], pictures: PictureStore) -> None:
-    """Drop or move the copies that `decide` could not know of: they came later, or the cleaner looks for none."""
+def extend_to_copies(store: Store, class_ids: Iterable[int], pictures: PictureStore) -> bool:
+    """Drop or move the copies that `decide` could not know of: they came later, or the cleaner looks for none.
+
+    Returns whether there were any.
+    """
+    found = False
     for id in class_ids:
         decided = list(DECISIONS.select(store.connection, "WHERE class_id = ? AND action != 'keep'", id))
         decided = [each for each in decided if pictures.has(each.hash)]
@@ -63,6 +67,8 @@ def extend_to_copies(store: Store, class_ids: Iterable[int], pictures: PictureSt
             if decision := by_group.get(group):
                 original = decision.original or decision.hash
                 DECISIONS.put(store.connection, [replace(decision, hash=hash, original=original)])
+                found = True
+    return found
 
 
 def _originals(store: Store, id: int) -> dict[str, str]:

@@ -32,7 +32,7 @@ Change = Callable[[Store, Pipeline], Sequence[str] | None]  # It may return warn
 def retrain(folder: Folder, progress: Progress, full: bool) -> Report:
     def look_for_damage(store: Store, pipeline: Pipeline) -> list[str]:
         """It reads everything, so it is left out where a quick update is what is wanted."""
-        if any(summary.stale for summary in Rows(store).summaries().values()):
+        if Rows(store).any_stale():
             return []
         if store.connection.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
             raise DamagedDatabase

@@ -57,23 +57,22 @@ def _refit(folder: Folder, store: Store, pipeline: Pipeline, warnings: list[str]
     """Returns whether a new model was saved."""
     last = last_fit(store)
     screened_by = _screen(folder, store, pipeline, last)
-    stale = [id for id, summary in Rows(store).summaries(save=True).items() if summary.stale]
-    extend_to_copies(store, stale, folder.pictures)
-    summaries = Rows(store).summaries(save=True)
-    classes = model_classes(store, summaries)
+    filled, stale = Rows(store).standing()
+    if extend_to_copies(store, stale, folder.pictures):
+        filled, stale = Rows(store).standing()
+    classes = model_classes(store, filled)
     if len(classes) < 2:
         raise TooFewClasses
     key = key_of(pipeline.key(store.state.settings.tuning), store.unlabelled)
     described = [(category.id, category.name, category.suffix) for category in classes]
-    changed = {id for id, each in summaries.items() if each.stale} | {
-        id for id, *_ in set(described) - set(last.classes)
-    }
+    changed = stale | {id for id, *_ in set(described) - set(last.classes)}
 
     result = None
     if key == last.key and not full:
         if changed or described != last.classes:
             result = fit_changes(store, pipeline, classes, changed, {id: name for id, name, _ in last.classes})
         elif saved_fit_id(folder) == last.id and is_intact(folder.model):
+            summaries = Rows(store).summaries(save=True)
             if not folder.sheet.exists():
                 _draw_sheet(folder, store, summaries)
             return False

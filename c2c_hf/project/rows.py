@@ -114,18 +114,33 @@ class Rows:
 
     def summaries(self, *, save: bool = False) -> dict[int, ClassSummary]:
         """By class id, in the order of the classes. With `save`, those that had to be worked out are cached."""
-        cached = {(each.class_id, each.basis): each.body for each in SUMMARIES.select(self._connection)}
-        summaries = {}
-        for id, name in self._names.items():
-            basis = json.dumps([name, self._licence, __version__])
-            if body := cached.get((id, basis)):
-                saved = json.loads(body)
-                summaries[id] = ClassSummary(**saved | {"links": LinkCounts(**saved["links"])})
-            else:
-                summaries[id] = self._summary(id)
-                if save:
-                    SUMMARIES.put(self._connection, [CachedSummary(id, basis, json.dumps(asdict(summaries[id])))])
-        return summaries
+        summaries = self._cached()
+        for id in self._names.keys() - summaries.keys():
+            summaries[id] = self._summary(id)
+            if save:
+                body = json.dumps(asdict(summaries[id]))
+                SUMMARIES.put(self._connection, [CachedSummary(id, self._basis(id), body)])
+        return {id: summaries[id] for id in self._names}
+
+    def standing(self) -> tuple[set[int], set[int]]:
+        """The ids of the classes that have candidates, and of the stale ones. It is quicker than `summaries`."""
+        states = {id: (bool(summary.candidates), summary.stale) for id, summary in self._cached().items()}
+        for id in self._names.keys() - states.keys():
+            rows, stale = self._judged(id)
+            states[id] = any(row["candidate"] for row in rows), stale
+        return {id for id, state in states.items() if state[0]}, {id for id, state in states.items() if state[1]}
+
+    def any_stale(self) -> bool:
+        cached = self._cached()
+        return any(cached[id].stale if id in cached else self._judged(id)[1] for id in self._names)
+
+    def _basis(self, id: int) -> str:
+        return json.dumps([self._names.get(id), self._licence, __version__])
+
+    def _cached(self) -> dict[int, ClassSummary]:
+        valid = (each for each in SUMMARIES.select(self._connection) if each.basis == self._basis(each.class_id))
+        saved = {each.class_id: json.loads(each.body) for each in valid}
+        return {id: ClassSummary(**body | {"links": LinkCounts(**body["links"])}) for id, body in saved.items()}
 
     def _licensed(self, licence: str | None) -> bool:
         return not self._licence or licence_code(licence) in allowed_licences(self._licence)

@@ -29,7 +29,7 @@ def push(folder: Folder, repo: str, *, private: bool, dry_run: bool, space: bool
         publish.check_push(repo)
     with _held(folder) as store:
         rows = Rows(store)
-        if any(summary.stale for summary in rows.summaries().values()) or saved_fit_id(folder) != last_fit(store).id:
+        if rows.any_stale() or saved_fit_id(folder) != last_fit(store).id:
             raise C2CError(
                 "Pictures were kept, dropped or withdrawn since the model was made. Run `c2c retrain` first."
             )

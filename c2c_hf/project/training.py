@@ -14,7 +14,7 @@ from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import PictureStore
 from c2c_hf.fit import Fit, fit, rows_needed, update
 from c2c_hf.pipeline import AVOIDED, Pipeline, examples_of
-from c2c_hf.project.rows import ClassSummary, Rows, StoredPictures, is_trusted
+from c2c_hf.project.rows import Rows, StoredPictures, is_trusted
 from c2c_hf.project.store import RESULTS, VERDICTS, Category, Store, Verdict
 from c2c_hf.stats.summary import Summary
 
@@ -50,10 +50,10 @@ class TrainingRows:
         )
 
 
-def model_classes(store: Store, summaries: Mapping[int, ClassSummary]) -> list[Category]:
+def model_classes(store: Store, filled: set[int]) -> list[Category]:
     """Those that have pictures, sorted so that the order in which they arrived leaves no trace in the model."""
-    filled = (category for category in store.state.classes if summaries[category.id].candidates)
-    return sorted(filled, key=lambda category: class_key(category.name))
+    classes = (category for category in store.state.classes if category.id in filled)
+    return sorted(classes, key=lambda category: class_key(category.name))
 
 
 def candidate_rows(store: Store, classes: Sequence[Category]) -> TrainingRows:

@@ -79,7 +79,7 @@ def public_links(rows: Iterable[Row], counts: LinkCounts, *, pushed: bool = Fals
         if reason := why_private(row, pushed=pushed):
             count(counts.left_out, reason)
             continue
-        link = link_row(row)
+        link = _columns(row)
         for column in ("page", "thumbnail"):
             if row[column] and (reason := why_withheld(row[column], pushed=pushed)):
                 link[column] = None
@@ -115,12 +115,14 @@ def why_withheld(value: object, *, pushed: bool = False) -> str | None:
 
 
 def link_row(row: Mapping[str, Any]) -> SharedLink:
-    """The published columns. It also reads other people's datasets, so signed links pass: see `public_links`."""
+    """A row of someone else's dataset. A signed link passes, since they have published it already."""
+    link = _columns(row)
+    return link | {"page": public_link(link["page"]), "thumbnail": public_link(link["thumbnail"])}
+
+
+def _columns(row: Mapping[str, Any]) -> SharedLink:
     link = {column: row.get(column) for column in SharedLink.__annotations__}
-    link.update(
-        engine=engine_name(link["engine"]), page=public_link(link["page"]), thumbnail=public_link(link["thumbnail"])
-    )
-    return cast(SharedLink, link)
+    return cast(SharedLink, link | {"engine": engine_name(link["engine"])})
 
 
 def engine_name(spec: str | None) -> str | None:

@@ -72,7 +72,7 @@ def embed(examples: Examples, backbone: Backbone, cache: Path, accelerator: Acce
 
 def _project(folder: Folder) -> Source:
     with folder.reading() as store:
-        if not (classes := model_classes(store, Rows(store).summaries())):
+        if not (classes := model_classes(store, Rows(store).standing()[0])):
             raise C2CError(f"{folder.root} has no pictures yet: run `c2c learn` first.")
         return Source(candidate_rows(store, classes).examples(folder.pictures), store.state.settings, folder.features)
 
