@@ -9,6 +9,7 @@ from c2c_hf.clean.duplicates import copies, repeats
 from c2c_hf.clean.label_noise import LabelNoiseModel
 from c2c_hf.clean.off_topic import off_topic
 from c2c_hf.clean.outliers import outliers
+from c2c_hf.clean.typicality import typicality
 from c2c_hf.clean.verdicts import Reason, shared_pictures, to_verdicts, troubled_classes
 from c2c_hf.core.examples import Examples, FitSettings, Verdicts
 from c2c_hf.stats.matrix import FeatureMatrix
@@ -61,7 +62,8 @@ def clean_matrix(matrix: FeatureMatrix, new: np.ndarray | None = None) -> Verdic
     drop(contested & ~copied.settle(model, distinct), Reason.SHARED)
     drop((beliefs < _DOUBTFUL) & _has_believed_pictures(matrix, beliefs, fitted_on), Reason.OTHER_CLASS)
 
-    scores = np.where(matrix.trusted, 1, np.where(on_topic | ~distinct, beliefs, 0))
+    typical = typicality(matrix, (reasons == 0) * beliefs)
+    scores = np.where(matrix.trusted, 1, np.where(on_topic | ~distinct, beliefs * typical, 0))
     warnings = [*shared_pictures(matrix, copied.group, copied.labels), *troubled_classes(matrix, reasons)]
     # weight = belief * sqrt(p[label]). Look-alike classes are mixed up more often than the label-noise model can
     # detect, so a picture that could be of either counts for less.

@@ -85,6 +85,6 @@ class Verdicts:
 
     weights: np.ndarray  # 0 means dropped.
     reasons: Sequence[str]  # "" if kept, else a short fixed phrase such as "duplicate" or "off topic".
-    scores: np.ndarray  # Belief in the label, 0..1.
+    scores: np.ndarray  # 0..1. Low for a picture whose label is doubtful, or that is odd for its class.
     warnings: Sequence[str] = field(default_factory=tuple)
     copy_of: np.ndarray | None = None  # The row that stands for a picture and its copies, if the cleaner looked.

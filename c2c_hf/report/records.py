@@ -27,7 +27,7 @@ class Row(TypedDict):
     step: int
     rank: int | None
     weight: float  # Its weight in training.
-    score: float | None  # The cleaner's belief in its label, from 0 to 1.
+    score: float | None  # From 0 to 1. Low if its label is doubtful, or if it is odd for its class.
     local: bool
     labelled: bool  # It is one of the user's labelled pictures.
 

@@ -11,7 +11,7 @@ from c2c_hf.clean import CLEANERS
 from c2c_hf.clean.auto import clean_auto
 from c2c_hf.core.examples import Features
 from c2c_hf.fit import Tuning, fit
-from tests.clean.world import BREEDS, clean_results, recall, scrape
+from tests.clean.world import BREEDS, clean_results, pictures, recall, scrape
 from tests.support.examples import blobs, with_labelled, with_wrong_labels
 
 UNSEEN = ["za", "zb", "zc", "zd", "ze", "zf"]
@@ -133,3 +133,14 @@ def test_the_default_fit_needs_only_numpy():
         "fit(blobs(), Tuning()); sys.exit(sorted({'faiss', 'scipy', 'sklearn', 'torch'} & set(sys.modules)) or 0)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("text", [True, False])
+def test_odd_pictures_score_lowest_although_the_classes_are_far_apart(text):
+    examples, things = scrape(clean_results(["car", "tree", "boat", "gin"]), text=text)
+    odd = np.arange(len(things)) % 30 < 2
+    examples.features[0].vectors[odd] += 5 * pictures(["junk"] * odd.sum()).vectors / 96**0.5
+    verdicts = fit(examples, Tuning()).verdicts
+    assert verdicts.weights.min() > 0.99
+    assert 0.3 < verdicts.scores[odd].max() < 0.9 < np.median(verdicts.scores)
+    assert verdicts.scores[odd].max() < verdicts.scores[~odd].min()

@@ -122,3 +122,14 @@ def test_none_of_these_survives_saving_and_tells_junk_from_new_pictures(text):
     assert novelty.is_unknown([pictures(BREEDS * 50, seed=6)]).mean() < 0.05
     # Only a name can vouch for a picture in a style that the web did not show.
     assert novelty.is_unknown([pictures(BREEDS, seed=7, shift=direction("sketch"))]).all() != text
+
+
+@pytest.mark.parametrize("each", [1, 2, 3])
+@pytest.mark.parametrize(("text", "noise"), [(False, 0.35), (False, 1.5), (False, 2.5), (True, 0.35), (True, 2.5)])
+def test_scores_follow_the_accuracy_with_very_few_pictures(each, text, noise):
+    test, gaps = pictures(BREEDS * 50, seed=99, noise=noise), []
+    for seed in range(5):
+        examples, _ = scrape(clean_results(BREEDS, each), "cat", text, seed=seed, noise=noise)
+        scores = softmax(fit(examples, Tuning()).logits([test]))
+        gaps.append(scores.max(axis=1).mean() - (scores.argmax(axis=1) == np.tile(np.arange(6), 50)).mean())
+    assert abs(np.mean(gaps)) < 0.15

@@ -239,3 +239,13 @@ def test_the_confusion_names_the_classes_that_look_alike():
     classes = cats(BREEDS) | {"za": found("za"), "zb": found("za", seed=1)}
     mistakes = [cell for cell in Project(classes).result.confusion if cell.true != cell.predicted]
     assert set(max(mistakes, key=lambda cell: cell.pictures)[:2]) == {"za", "zb"}
+
+
+def test_an_update_ranks_the_odd_pictures_of_a_new_class_first():
+    project = Project({f"thing {n}": list(pictures([f"thing {n}"] * 40, seed=n).vectors) for n in range(12)}, text=None)
+    usual, odd = pictures(["car"] * 38, seed=50).vectors, pictures(["car"] * 2, noise=0.7).vectors
+    project.classes["car"] = [*usual, *odd]
+    verdicts = project.update("car").verdicts
+    is_odd = np.isin(sorted(x.tobytes() for x in project.classes["car"]), [x.tobytes() for x in odd])
+    assert verdicts.weights[-40:].min() > 0.99
+    assert verdicts.scores[-40:][is_odd].max() < 0.6 < verdicts.scores[-40:][~is_odd].min()

@@ -43,6 +43,8 @@ _STEPS = 30  # A resource bound: iterations of L-BFGS.
 # Held-out pictures.
 _FOLDS = 3  # Calibration holds out a third of the pictures at a time, until it has `_CALIBRATED_ON` of them.
 _CALIBRATED_ON = (150, 3000)  # Resource bounds. At the fewest, the accuracy has a standard error of 4 points or less.
+_LEAD = 4.3  # Tuned. See `_without_names`.
+_PRIOR_PICTURES = 6  # Tuned. See `_calibration`.
 _CONFUSION_ROWS = 200  # A resource bound: pictures of each class that `held_out_predictions` classifies.
 _BOOSTS = (1, 4, 16, 64)  # The grid on which it searches for a multiple of GDA's factor.
 _BOOST_SAMPLE = 2000  # A resource bound: rows for that search.
@@ -57,31 +59,56 @@ def gda_head(matrix: FeatureMatrix, weights: np.ndarray) -> Layers:
     names, known = text_prior(matrix, weights > 0)
     ignored = matrix.statistics.shared("ignored directions", lambda: _quality_directions(matrix, weights > 0))
 
-    def train(weights: np.ndarray, name: str | None) -> tuple[np.ndarray, np.ndarray]:
+    def train(weights: np.ndarray, name: str | None) -> tuple[np.ndarray, np.ndarray, float]:
+        """The weight and bias, and the inverse temperature that they should have if no picture could be held out."""
         prior = _Prior.of(Gda.fit(matrix, weights, ignored, name), names, known, matrix.statistics.under(name))
         weight, bias = _corrected(prior, matrix, weights, name)
-        return weight, bias - weight @ prior.gda.centre
+        # Zero-shot logits come calibrated, but less so in a field where the backbone knows only some of the names.
+        modest = float(1 + known.mean()) / 2 if known.any() else _without_names(prior.gda, weight)
+        return weight, bias - weight @ prior.gda.centre, modest
 
     def calibrate() -> float:
-        """The inverse temperature at which the mean top score on held-out pictures equals the accuracy on them."""
-        rank, logits, (fewest, most) = matrix.rank(weights > 0), [], _CALIBRATED_ON
+        """The multiple of the modest temperature at which the mean top score on held-out pictures is their accuracy."""
+        kept, logits, (fewest, most) = weights > 0, [], _CALIBRATED_ON
+        rank, has_others = matrix.rank(kept), kept & (np.bincount(matrix.labels, kept)[matrix.labels] > 1)
         held: list[np.ndarray] = []
         for fold in range(_FOLDS):
-            out = matrix.sample((weights > 0) & (rank > 0) & (rank % _FOLDS == fold), most, least=1)[:most]
+            out = matrix.sample(has_others & (rank % _FOLDS == fold), most, least=1)[:most]
             if len(out) and sum(map(len, held)) < fewest:
-                weight, bias = train(np.where(np.isin(matrix.all, out), 0, weights), None)
-                logits.append(matrix.read(out) @ weight.T + bias)
+                weight, bias, modest = train(np.where(np.isin(matrix.all, out), 0, weights), None)
+                logits.append(modest * (matrix.read(out) @ weight.T + bias))
                 held.append(out)
-        if not held:
-            return 1.0
-        hits = np.vstack(logits).argmax(axis=1) == matrix.labels[np.concatenate(held)]
-        # Laplace's rule of succession, so that ten hits out of ten do not make a head certain.
-        return inverse_temperature(np.vstack(logits), (int(hits.sum()) + 1) / (len(hits) + 2))
+        if not held:  # With one picture a class, only the names can be tested.
+            held = [np.flatnonzero(kept & known.any())]
+            logits = [matrix.read(held[0]) @ names.T]
+        return _calibration(np.vstack(logits), matrix.labels[np.concatenate(held)])
 
-    factor = float(matrix.statistics.shared("inverse temperature", calibrate))
-    weight, bias = train(weights, "kept")
+    weight, bias, modest = train(weights, "kept")
+    factor = float(matrix.statistics.shared("inverse temperature", lambda: modest * calibrate()))
     weight, bias = factor * weight * matrix.scale, factor * bias
     return Layers([(weight[matrix.class_place], bias[matrix.class_place])])
+
+
+def _without_names(gda: Gda, weight: np.ndarray) -> float:
+    """The factor at which a class's mean favours that class over the others by _LEAD + log(classes) logits.
+
+    A new picture gets a larger part of that lead the further the classes are apart, so its score follows the accuracy.
+    """
+    classes = int((gda.counts > 0).sum())
+    lead = float(np.vdot(weight, gda.offsets)) / max(classes - 1, 1)  # The mean over the classes. Biases cancel out.
+    return float(_LEAD + np.log(classes)) / lead if lead > 1e-6 else 1.0
+
+
+def _calibration(logits: np.ndarray, labels: np.ndarray) -> float:
+    """The factor on `logits` at which the mean top score is the accuracy.
+
+    The scores as they are count as `_PRIOR_PICTURES` more pictures, so that three hits out of three do not make a head
+    certain, nor three misses make it clueless.
+    """
+    if not len(labels):
+        return 1.0
+    hits, expected = int((logits.argmax(axis=1) == labels).sum()), float(softmax(logits).max(axis=1).mean())
+    return inverse_temperature(logits, (hits + _PRIOR_PICTURES * expected) / (len(labels) + _PRIOR_PICTURES))
 
 
 def held_out_predictions(matrix: FeatureMatrix, weights: np.ndarray) -> np.ndarray:
