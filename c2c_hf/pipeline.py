@@ -29,6 +29,7 @@ from c2c_hf.fit import Tuning, check
 from c2c_hf.gather import Found, Wanted, gather, receive
 from c2c_hf.search import Query, Searcher
 from c2c_hf.stats.zero_shot import prompt, prompt_pairs
+from c2c_hf.train.selectors import SELECTORS
 
 NOT_SCREENED = "The web pictures were not checked for explicit content, because the backbone reads no text."
 AVOIDED = "avoided"
@@ -74,8 +75,8 @@ class Pipeline(ExitStack):
 
     @cached_property
     def downloader(self) -> Downloader:
-        private, size = self.run.allow_private_hosts, self.pictures.size
-        return self.enter_context(Downloader(self.folder, allow_private_hosts=private, size=size, ray=self.run.ray))
+        folder, private, size = self.pictures.folder.parent, self.run.allow_private_hosts, self.pictures.size
+        return self.enter_context(Downloader(folder, allow_private_hosts=private, size=size, ray=self.run.ray))
 
     def check(self, tuning: Tuning, queries: Iterable[Query] = ()) -> None:
         """Refuse, before any work, all that would be refused later. The quickest checks come first."""
@@ -97,15 +98,25 @@ class Pipeline(ExitStack):
         features = [(each.encoder.fingerprint, str(each.route(exact=False))) for each in backbones]
         return key_of(source_digest(), asdict(tuning), features, self.settings.avoid)
 
-    def collect(self, wanted: Sequence[Wanted], names: Sequence[str], suffixes: Sequence[str]) -> list[list[Found]]:
-        """Search and download. For each of `wanted`: every hit that was tried, and what came of it."""
+    def collect(
+        self, wanted: Sequence[Wanted], names: Sequence[str], suffixes: Sequence[str], *, embed: bool = True
+    ) -> list[list[Found]]:
+        """Search and download. For each of `wanted`: every hit that was tried, and what came of it.
+
+        Pictures are embedded as they arrive. Without `embed`, only those that the content check needs are.
+        """
         searcher, downloader = self.searcher, self.downloader
         searched = {query.label for want in wanted for query in want.queries}
         searcher.know([name for name in names if name not in searched])
-        found, flagged = self._while_embedding(
-            lambda arrived, progress: gather(wanted, searcher, downloader, arrived=arrived, progress=progress),
-            [*map(prompt, *prompt_pairs(names, suffixes)), *content_prompts(self.settings.avoid, names, suffixes)],
-        )
+        if embed:
+            found, flagged = self._while_embedding(
+                lambda arrived, progress: gather(wanted, searcher, downloader, arrived=arrived, progress=progress),
+                [*map(prompt, *prompt_pairs(names, suffixes)), *content_prompts(self.settings.avoid, names, suffixes)],
+            )
+        else:
+            found = gather(wanted, searcher, downloader, progress=self.progress)
+            web = {outcome.picture for part in found for hit, outcome in part if outcome.picture and not hit.local}
+            flagged = self._ban_explicit([self.pictures.get(hash) for hash in sorted(web)])
         return [
             [
                 (hit, banned(outcome) if outcome.picture in flagged and not hit.local else outcome)
@@ -147,6 +158,11 @@ class Pipeline(ExitStack):
             features=self.features(pictures),
             cleaning_features=self._features(cleaning, pictures) if cleaning else None,
         )
+
+    def warm(self, pictures: Sequence[Picture]) -> None:
+        """Cache what `embed` will need of these pictures. Several processes may each do a share."""
+        for backbone in filter(None, [*self.backbones, self.cleaning_backbone]):
+            backbone.warm(pictures, cache=self.cache, progress=self.progress)
 
     def features(self, pictures: Sequence[Picture], *, exact: bool = False) -> list[Features]:
         """From each backbone. Pictures that the model will be tested on need `exact` ones."""
@@ -209,11 +225,14 @@ class Pipeline(ExitStack):
                 text_pool.shutdown(wait=False, cancel_futures=True)
             result = future.result()
 
-        flagged = self.explicit([picture for hash, picture in arrived.items() if hash not in damaged])
+        return result, self._ban_explicit([picture for hash, picture in arrived.items() if hash not in damaged])
+
+    def _ban_explicit(self, pictures: Sequence[Picture]) -> set[str]:
+        flagged = self.explicit(pictures)
         unused = self.downloader.ban(flagged)
         forget(self.cache, unused)
         self.pictures.remove(unused)
-        return result, flagged
+        return flagged
 
 
 def examples_of(
@@ -230,6 +249,18 @@ def examples_of(
     return Examples(
         names, suffixes, labels, [], labelled if trusted is None else labelled | trusted, labelled, pictures
     )
+
+
+def without_empty_classes(examples: Examples) -> Examples:
+    """Only the classes that have a row, in the same order and numbered from 0."""
+    filled, labels = np.unique(examples.labels, return_inverse=True)
+    names, suffixes = ([each[label] for label in filled] for each in (examples.names, examples.suffixes))
+    return replace(examples, names=names, suffixes=suffixes, labels=labels)
+
+
+def needs_features(tuning: Tuning) -> bool:
+    """Fine-tuning and the selectors read the pictures themselves. Every other head and cleaner reads features."""
+    return not (tuning.head == "finetune" and tuning.clean in ("none", *SELECTORS))
 
 
 @cache

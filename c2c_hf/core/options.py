@@ -70,6 +70,7 @@ class Options:
 def whole(least: int = 1, most: float = math.inf) -> Callable[[Any], int]:
     def read(value: Any) -> int:
         value = int(value) if isinstance(value, str) and value.strip().isdecimal() else value
+        value = int(value) if isinstance(value, float) and value.is_integer() else value
         if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
             return int(value)
         raise ValueError(f"a whole number from {least}" + (f" to {most:,}" if most < math.inf else ""))
