@@ -152,7 +152,7 @@ def fit(
         history=trained.history,
         chosen_epoch=trained.chosen_epoch,
         effective_epochs=trained.effective_epochs,
-        confusion=_confusion(matrix, ordered) if novelty else (),
+        confusion=_confusion(matrix, ordered) if novelty and examples.features else (),
     )
     can_update = novelty and tuning.head == "gda" and tuning.clean in ("auto", "none") and weights.any()
     return replace(result, summary=_summary(matrix, tuning, drift=0)) if can_update else result

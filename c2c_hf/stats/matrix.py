@@ -37,7 +37,8 @@ class FeatureMatrix:
         self.statistics = statistics or Statistics.of_full_fit(self.classes)
         self.changed = self.statistics.changed[self.labels]  # The rows to judge: in a full fit, all.
         self.changed_classes: list[int] = np.flatnonzero(self.statistics.changed).tolist()
-        self.scale = self.statistics.shared("scale", self._equal_spread)
+        # Fine-tuning needs no features, only the order of the rows.
+        self.scale = self.statistics.shared("scale", self._equal_spread) if examples.features else np.empty(0)
 
     def __len__(self) -> int:
         return len(self.order)
