@@ -4,13 +4,12 @@ Run it again to resume. Every setting of a fit is an option, such as --head fine
 """
 
 import argparse
-import json
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from accelerate import Accelerator, DistributedDataParallelKwargs
@@ -22,91 +21,98 @@ from c2c_hf.core.messages import C2CError
 from c2c_hf.embed import Backbone
 from c2c_hf.fit import Fit, Tuning, check, fit
 from c2c_hf.model import save_model
-from c2c_hf.scripts.source import add_options, embed, read_set, read_source, with_labelled
+from c2c_hf.pipeline import AVOIDED, needs_features, without_empty_classes
+from c2c_hf.scripts.embed import add_options, embed_share, named_examples, open_source, read_set, source_parser
 from c2c_hf.train.history import plot_evidence
-from c2c_hf.train.selectors import SELECTORS
 from c2c_hf.train.task import Runtime
-
-_SETTINGS = [setting.name for setting in fields(Tuning)]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(arguments)
-    chosen = {name: value for name, value in vars(options).items() if name in _SETTINGS}
-    check(Tuning(**chosen))
+    chosen = {name: value for name, value in vars(options).items() if name in Tuning.options()}
+    check(Tuning(**chosen))  # A mistyped value need not wait for the source to be read.
     accelerator = _accelerator(options)
-    source = read_source(options)
-    tuning = replace(source.settings.tuning, **chosen)
-    own = read_set(options.labelled, options.split, options) if options.labelled else None
-    judge = read_set(options.validation, options.validation_split, options) if options.validation else None
-    for line in (line for part in (source, own, judge) if part for line in part.unreadable):
-        accelerator.print(f"Left out {line}", file=sys.stderr)
-    backbones = [Backbone.open(name) for name in source.settings.backbone]
+    everything, settings, pipeline = open_source(options, accelerator)
+    tuning = replace(settings.tuning, **chosen)
+    check(tuning, given=[name for name, value in chosen.items() if value is not None])
+    pipeline.check(tuning)
+    if options.labelled:
+        everything = _with_labelled(everything, read_set(options.labelled, options.split, options, accelerator))
+    validation = options.validation and read_set(options.validation, options.validation_split, options, accelerator)
 
-    def embedded(examples: Examples) -> Examples:
-        if tuning.head == "finetune" and len(backbones) == 1 and tuning.clean in ("none", *SELECTORS):
-            return examples  # Nothing would read frozen features.
-        return replace(examples, features=[embed(examples, each, source.cache, accelerator) for each in backbones])
+    if needs_features(tuning) or settings.avoid:
+        embed_share(everything, pipeline, accelerator)
+    avoided = pipeline.avoided(everything)
+    examples = without_empty_classes(everything.take(np.flatnonzero(~avoided))) if avoided.any() else everything
+    for name in sorted(set(everything.names) - set(examples.names)):
+        accelerator.print(f"Every picture of {name!r} was avoided, so it is not in the model.", file=sys.stderr)
+    if needs_features(tuning):
+        examples = pipeline.embed(examples)
+        if validation:
+            embed_share(validation, pipeline, accelerator)
+            validation = pipeline.embed(validation)
 
-    examples = embedded(with_labelled(source.examples, own.examples) if own else source.examples)
-    if cleaning := source.settings.clean_backbone:
-        features = embed(examples, Backbone.open(cleaning), source.cache, accelerator)
-        examples = replace(examples, cleaning_features=features)
     accelerator.init_trackers("c2c", {name: value for name, value in asdict(tuning).items() if value is not None})
+    fingerprints = [backbone.encoder.fingerprint for backbone in pipeline.backbones]
+    runtime = Runtime(accelerator, options.out / "checkpoint.safetensors", fingerprints)
     fitted = fit(
-        examples,
-        tuning,
-        validation=embedded(judge.examples) if judge else None,
-        network=backbones[0].classifier,
-        runtime=Runtime(
-            accelerator, options.out / "checkpoint.safetensors", [b.encoder.fingerprint for b in backbones]
-        ),
+        examples, tuning, validation=validation or None, network=pipeline.backbones[0].classifier, runtime=runtime
     )
     if accelerator.is_main_process:
-        _save(options.out, fitted, examples, backbones)
+        _save(options.out, fitted, everything, avoided, pipeline.backbones)
     accelerator.wait_for_everyone()
     accelerator.end_training()
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    add_options(parser)
+    parser = source_parser(__doc__)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--labelled", help="your own pictures, trusted above the source's")
     parser.add_argument("--validation", help="clean pictures for early stopping")
     parser.add_argument("--validation-split", default="validation")
     parser.add_argument("--tracker", action="append", default=[], help="such as tensorboard; none by default")
-    for name in _SETTINGS:
-        option, usual = "--" + name.replace("_", "-"), getattr(Tuning(), name)
-        parser.add_argument(option, type=_value, default=argparse.SUPPRESS, metavar="X", help=f"default: {usual}")
+    add_options(parser, Tuning.options())
     return parser
 
 
-def _value(text: str) -> Any:
-    """A number, true or false; else the text. `Tuning` checks it."""
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text
+def _with_labelled(examples: Examples, own: Examples) -> Examples:
+    names = [part.names[label] for part in (examples, own) for label in part.labels]
+    both = named_examples(names, [*(examples.pictures or ()), *(own.pictures or ())])
+    added, suffixes = np.ones(len(own.labels), bool), dict(zip(examples.names, examples.suffixes, strict=True))
+    return replace(
+        both,
+        suffixes=[suffixes.get(name, "") for name in both.names],
+        trusted=np.concatenate([examples.trusted, added]),
+        labelled=np.concatenate([examples.labelled, added]),
+    )
 
 
 def _accelerator(options: argparse.Namespace) -> Accelerator:
     for name in set(options.tracker) - set(map(str, get_available_trackers())):  # Accelerate would skip it silently.
         raise C2CError(f"Accelerate finds no tracker {name!r}: check the spelling, or pip install {name}.")
-    unused = DistributedDataParallelKwargs(find_unused_parameters=True)  # Such as DINOv2's mask token.
+    unused = DistributedDataParallelKwargs(find_unused_parameters=True)  # DINOv2's mask token gets no gradient.
     return Accelerator(
         log_with=options.tracker or None, project_dir=str(options.out / "logs"), kwargs_handlers=[unused]
     )
 
 
-def _save(out: Path, fitted: Fit, examples: Examples, backbones: Sequence[Backbone]) -> None:
+def _save(out: Path, fitted: Fit, examples: Examples, avoided: np.ndarray, backbones: Sequence[Backbone]) -> None:
+    """`examples` includes the `avoided` rows, which the fit did not see."""
     save_model(out / "model", backbones, fitted.head, fitted.names, novelty=fitted.novelty, tuned=fitted.tuned)
     verdicts = fitted.verdicts
-    rows: dict[str, Any] = {
-        "hash": [each.hash for each in examples.pictures or ()],
-        "label": [fitted.names[n] for n in examples.labels],
+
+    def column(judged: Sequence[str] | np.ndarray, if_avoided: str | float) -> np.ndarray:
+        values = np.full(len(avoided), if_avoided, judged.dtype if isinstance(judged, np.ndarray) else object)
+        values[~avoided] = judged
+        return values
+
+    rows = {
+        "hash": [picture.hash for picture in examples.pictures or ()],
+        "label": [examples.names[label] for label in examples.labels],
+        "weight": column(verdicts.weights, 0),
+        "reason": column(list(verdicts.reasons), AVOIDED),
+        "score": column(verdicts.scores, 0),
     }
-    rows |= {"weight": verdicts.weights, "reason": verdicts.reasons, "score": verdicts.scores}
     with atomic(out / "verdicts.parquet") as temporary:
         pq.write_table(pa.table(rows), temporary)
     summary = {

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -119,6 +120,44 @@ def test_training_from_a_project_uses_its_settings_and_decisions(backbone):
     training, rows = results("out")
     assert training["settings"]["head"] == "ncm"
     assert len(rows["hash"]) == 32 and dropped["hash"] not in rows["hash"]
+
+
+def test_a_projects_words_to_avoid_hold_in_the_script(monkeypatch):
+    from c2c_hf import Project, pipeline
+
+    def first_of_each_class(features, words, names, suffixes, labels):
+        assert words == ["drawing"]
+        return np.diff(labels, prepend=-1) != 0
+
+    monkeypatch.setattr(pipeline, "avoided", first_of_each_class)
+    project, engine = Project("project"), f"folder:{class_folders('web')}"
+    project.learn(NAMES, engine=engine, backbone=str(tiny_siglip("tiny")), head="ncm", clean="none", avoid="drawing")
+    train.main(["project", "--out", "out"])
+    rows = results("out")[1]
+    dropped = {
+        (hash, reason)
+        for hash, reason, weight in zip(rows["hash"], rows["reason"], rows["weight"], strict=True)
+        if not weight
+    }
+    assert len(dropped) == 3 and dropped == {
+        (row["hash"], row["reason"]) for row in project.rows() if not row["weight"]
+    }
+    train.main(["project", "--out", "all", "--avoid", ""])
+    assert all(results("all")[1]["weight"])
+
+
+def test_a_project_in_format_1_is_a_source(backbone):
+    from c2c_hf import Project
+
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/format-1/project", "project")
+    train.main(["project", "--out", "out", "--backbone", backbone, "--head", "ncm", "--clean", "none"])
+    assert set(results("out")[1]["label"]) == set(Project("project").classes)
+
+
+def test_a_setting_that_nothing_would_read_is_refused(backbone):
+    with pytest.raises(C2CError, match="epochs is a setting of trained heads"):
+        train.main([class_folders("web"), "--backbone", backbone, "--out", "out", "--epochs", "5"])
+    assert not Path("c2c-features").exists()
 
 
 def test_each_epoch_reaches_the_trackers():
