@@ -17,8 +17,8 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from c2c_hf.cli import console
-from c2c_hf.experiments.markdown import main_table
 from c2c_hf.experiments.recipe import load_recipe
+from c2c_hf.experiments.report import main_table
 from c2c_hf.experiments.runner import run_recipe
 from c2c_hf.readers.labelled import read_labelled
 

@@ -43,7 +43,7 @@ def run(
         return _say_runs([run.shown for run in loaded.runs], as_json)
 
     from c2c_hf import publish
-    from c2c_hf.experiments.markdown import main_table, main_warnings
+    from c2c_hf.experiments.report import main_table, main_warnings
     from c2c_hf.experiments.runner import run_recipe
 
     if push:
@@ -71,7 +71,7 @@ def _say(recipes: dict[str, str], as_json: bool) -> None:
 
 
 def _say_runs(runs: list[dict[str, Any]], as_json: bool) -> None:
-    from c2c_hf.experiments.summary import shown
+    from c2c_hf.experiments.report import shown
 
     if as_json:
         return console.say_json({"runs": runs})

@@ -1,5 +1,6 @@
 """What a run is measured on: its classes, its steps, and each step's test and curated pictures."""
 
+import statistics
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -32,10 +33,10 @@ class Sample:
 class Split:
     pictures: list[Picture]
     labels: np.ndarray
-    members: list[np.ndarray]  # For each step, its rows.
+    members: list[np.ndarray]  # For each step, the indices of its pictures.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Benchmark:
     classes: list[ClassSpec]
     steps: list[Step]
@@ -47,8 +48,14 @@ class Benchmark:
     def copies(self) -> CopyIndex:
         return CopyIndex(self.test.pictures)
 
+    @property
+    def usual_side(self) -> int:
+        """The median shorter side of up to 50 test pictures."""
+        pictures = self.test.pictures
+        return statistics.median_low(min(picture.open().size) for picture in pictures[:: len(pictures) // 50 + 1])
 
-class Reader:
+
+class LabelledSets:
     """Reads a run's labelled sets, and notes what it leaves out."""
 
     def __init__(self, run: Run, download: Download) -> None:
@@ -92,7 +99,7 @@ class Reader:
         return self._placed(key, samples, [spec.name for spec in benchmark.classes], benchmark.steps, benchmark.brings)
 
     def _is_tested(self, sample: Sample) -> bool:
-        """By content, so the split depends on no seed and no order."""
+        """The picture's hash, read as a number from 0 to 1, decides. So the split depends on no seed or order."""
         return int(sample.picture.hash[:8], 16) / 16**8 < (self._setup.test_share or 0)
 
     def _samples(self, key: str, typed: str, split: str | None, known: Sequence[ClassSpec]) -> list[Sample]:
@@ -134,7 +141,7 @@ class Reader:
         specs = (
             read_classes(self._run.locate(str(classes))) if is_file else check_classes(map(ClassSpec, classes or ()))
         )
-        known = {class_key(spec.name): spec for spec in specs}  # With `by_step`, they only add suffixes and queries.
+        known = {class_key(spec.name): spec for spec in specs}  # Listed by step, a class keeps its suffix and queries.
         return check_classes(known.get(class_key(name), ClassSpec(name)) for name in by_step) if by_step else specs
 
     def _classes(self, specs: list[ClassSpec], samples: Sequence[Sample]) -> list[ClassSpec]:
@@ -180,10 +187,10 @@ class Reader:
     ) -> Split:
         index = {class_key(name): label for label, name in enumerate(names)}
         spelled = {name: index.get(class_key(name), -1) for name in dict.fromkeys(s.name for s in samples)}
-        if strangers := [name for name, label in spelled.items() if label < 0]:
-            if len(strangers) == len(spelled):
-                raise C2CError(f"{key}: none of its classes ({listed(strangers)}) is among {listed(names)}.")
-            self.warnings.append(f"Left out the {key} pictures of classes that are never learned: {listed(strangers)}.")
+        if unknown := [name for name, label in spelled.items() if label < 0]:
+            if len(unknown) == len(spelled):
+                raise C2CError(f"{key}: none of its classes ({listed(unknown)}) is among {listed(names)}.")
+            self.warnings.append(f"Left out the {key} pictures of classes that are never learned: {listed(unknown)}.")
         samples = [sample for sample in samples if spelled[sample.name] >= 0]
         if not self._shifts or all(sample.when is None for sample in samples):
             labels = np.array([spelled[sample.name] for sample in samples], int)
@@ -202,12 +209,12 @@ def _steps_of(values: set[Any], steps: Sequence[Step]) -> dict[Any, int | None]:
     for value in values:
         found[value] = next((t for t, step in enumerate(steps) if step.is_called(str(value))), None)
         if found[value] is None and value is not None:
-            with suppress(C2CError):  # What is no date is in no step, and the warning shows it.
+            with suppress(C2CError):  # A value that is not a date stays in no step, with a warning.
                 found[value] = next((t for t, step in enumerate(steps) if step.spans(value)), None)
     return found
 
 
 def _is_nested(folder: Path) -> bool:
-    """STEP/CLASS/picture, rather than CLASS/picture."""
+    """Whether the layout is STEP/CLASS/picture, rather than CLASS/picture."""
     depths = [len(file.relative_to(folder).parts) for file in picture_files(folder)]
     return bool(depths) and 2 not in depths

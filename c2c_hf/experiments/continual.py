@@ -2,41 +2,29 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from c2c_hf import metrics
-from c2c_hf.core.examples import Examples, Features
 from c2c_hf.experiments.benchmark import Benchmark
-from c2c_hf.experiments.stopwatch import Stopwatch
-from c2c_hf.experiments.training_set import TEST_DUPLICATE, Row, TrainingSet
+from c2c_hf.experiments.cache import Embedded, Stopwatch
+from c2c_hf.experiments.results import Accuracies, PictureCounts, RunResult, SavedRun, Timestep
+from c2c_hf.experiments.settings import Values
+from c2c_hf.experiments.training_set import TEST_DUPLICATE, TrainingSet
 from c2c_hf.fit import Fit, Tuning, fit
+from c2c_hf.pipeline import without_empty_classes
 from c2c_hf.train.heads.closed_form import fit_zero_shot
 from c2c_hf.train.task import Network
 
 
-@dataclass(frozen=True)
-class Embedded:
-    """A list holds one item for each backbone."""
-
-    training: Sequence[Features]
-    validation: Sequence[Features]
-    test: Sequence[Features]
-    cleaning: Features | None
-    network: Network
-
-
 def run_steps(
-    benchmark: Benchmark, training: TrainingSet, embedded: Embedded, tuning: Tuning, watch: Stopwatch
-) -> tuple[dict[str, Any], Fit | None]:
-    """The run's figures, and its last fit."""
-    test, rows = benchmark.test, training.rows
-    everything = list(range(len(benchmark.classes)))
-    validation = (
-        _examples(benchmark, training.validation, everything, embedded.validation) if training.validation else None
-    )
+    benchmark: Benchmark, training: TrainingSet, embedded: Embedded, tuning: Tuning, network: Network, settings: Values
+) -> tuple[SavedRun, Fit | None]:
+    """The run's figures, and its last fit. `settings` are only recorded."""
+    test, rows, watch = benchmark.test, training.rows, Stopwatch()
+    everything = range(len(benchmark.classes))
     fitted: Fit | None = None
     matrix, steps = [], []
     for t, step in enumerate(benchmark.steps):
@@ -46,18 +34,15 @@ def run_steps(
         features = [backbone.take(tested) for backbone in embedded.test]
         if tuning.head == "zero-shot":
             learned = sorted({label for labels in benchmark.brings[: t + 1] for label in labels})
-            # It reads the names, and of the features only their width and length.
-            scores = fit_zero_shot(_examples(benchmark, [], learned, features), np.empty(0), tuning).logits(features)
+            # This head reads the classes' names, and of the features only their width and length.
+            classes = without_empty_classes(replace(embedded.training, labels=np.array(learned), features=features))
+            scores = fit_zero_shot(classes, np.empty(0), tuning).logits(features)
         elif len(learned) < 2:  # With one class there is only one answer.
             scores = np.zeros((len(tested), 1))
         else:
-            seen = [backbone.take(stored) for backbone in embedded.training]
-            examples = _examples(benchmark, [rows[index] for index in stored], learned, seen)
-            examples = replace(examples, cleaning_features=embedded.cleaning and embedded.cleaning.take(stored))
+            examples, validation = without_empty_classes(embedded.training.take(stored)), embedded.validation
             with watch("clean and train"):
-                fitted = fit(
-                    examples, tuning, previous=fitted, validation=validation, network=embedded.network, novelty=False
-                )
+                fitted = fit(examples, tuning, previous=fitted, validation=validation, network=network, novelty=False)
             with watch("test"):
                 scores = fitted.logits(features, [test.pictures[index] for index in tested])
         # A class with no pictures has no column in the scores, so it is always wrong.
@@ -65,50 +50,38 @@ def run_steps(
         labels = np.array([column[label] for label in test.labels[tested]])
         right = metrics.hits(scores, labels)
         matrix.append([float(right[np.searchsorted(tested, members)].mean()) for members in test.members[: t + 1]])
+        accuracies = cast(Accuracies, metrics.accuracy_report(scores, labels))
         steps.append(
-            {
-                "name": step.name,
-                "classes": len(learned),
-                "pictures": len(stored),
-                "test_pictures": len(test.members[t]),
-                "optimiser_steps": fitted.optimiser_steps if fitted else 0,
-                "effective_epochs": fitted.effective_epochs if fitted else 0,
-                "chosen_epoch": fitted.chosen_epoch if fitted else 0,
-                **metrics.accuracy_report(scores, labels),
-            }
+            Timestep(
+                name=step.name,
+                classes=len(learned),
+                pictures=len(stored),
+                test_pictures=len(test.members[t]),
+                optimiser_steps=fitted.optimiser_steps if fitted else 0,
+                effective_epochs=fitted.effective_epochs if fitted else 0,
+                chosen_epoch=fitted.chosen_epoch if fitted else 0,
+                **accuracies,
+            )
         )
     sizes = [len(members) for members in test.members]
     per_class = metrics.per_class_accuracy(scores, labels)
-    return {
-        "optimiser_steps": sum(step["optimiser_steps"] for step in steps),
-        "accuracy_matrix": matrix,
-        "average_incremental_accuracy": metrics.average_incremental_accuracy(matrix, sizes),
-        "forgetting": metrics.forgetting(matrix),
-        "backward_transfer": metrics.backward_transfer(matrix),
-        **metrics.accuracy_report(scores, labels),
-        "per_class": {benchmark.classes[label].name: per_class[at] for label, at in column.items() if at in per_class},
-        "timesteps": steps,
-        "pictures": _counts(training, fitted.verdicts.reasons if fitted else [""] * len(rows)),
-        "warnings": list(fitted.warnings) if fitted else [],
-    }, fitted
-
-
-def _examples(benchmark: Benchmark, rows: Sequence[Row], learned: list[int], features: Sequence[Features]) -> Examples:
-    classes = [benchmark.classes[label] for label in learned]
-    labelled = np.array([row.labelled for row in rows], bool)
-    return Examples(
-        names=[spec.name for spec in classes],
-        suffixes=[spec.suffixes[0] if spec.suffixes else "" for spec in classes],
-        labels=np.searchsorted(learned, [row.label for row in rows]),
-        features=features,
-        trusted=labelled,
-        labelled=labelled,
-        pictures=[row.picture for row in rows],
+    result = RunResult(
+        optimiser_steps=sum(step["optimiser_steps"] for step in steps),
+        accuracy_matrix=matrix,
+        average_incremental_accuracy=metrics.average_incremental_accuracy(matrix, sizes),
+        forgetting=metrics.forgetting(matrix),
+        backward_transfer=metrics.backward_transfer(matrix),
+        **accuracies,
+        per_class={benchmark.classes[label].name: per_class[at] for label, at in column.items() if at in per_class},
+        timesteps=steps,
+        pictures=_counts(training, fitted.verdicts.reasons if fitted else [""] * len(rows)),
+        warnings=list(fitted.warnings) if fitted else [],
+        settings=settings,
     )
+    return {"result": result, "seconds": watch.seconds}, fitted
 
 
-def _counts(training: TrainingSet, reasons: Sequence[str]) -> dict[str, Any]:
-    """What became of every picture, with the cleaner's verdicts of the last step."""
+def _counts(training: TrainingSet, reasons: Sequence[str]) -> PictureCounts:
     judged = list(zip(training.rows, reasons, strict=True))
     by_engine: dict[str, Counter[str]] = {}
     for (engine, reason), count in (training.lost + Counter((r.engine, why or "kept") for r, why in judged)).items():
@@ -119,7 +92,7 @@ def _counts(training: TrainingSet, reasons: Sequence[str]) -> dict[str, Any]:
         "found": by_reason.pop("found", 0),
         "kept": by_reason.pop("kept", 0),
         "test_duplicates": by_reason[TEST_DUPLICATE],
-        "by_engine": by_engine,
+        "by_engine": {engine: dict(counts) for engine, counts in by_engine.items()},
         "by_reason": by_reason,
         "dropped_share": {kind: dropped[kind] / count for kind, count in sorted(kinds.items()) if len(kinds) > 1},
     }

@@ -8,7 +8,7 @@ from typing import Any
 from c2c_hf.core.messages import C2CError
 from c2c_hf.readers.tables import read_yaml
 
-# What a quoted row used unless it says otherwise.
+# The settings behind a quoted figure, unless its row in papers.yaml gives others.
 _USUAL = {"data": "web", "clean": "none", "budget": None, "top_k": None, "sampling": "balanced", "release": "journal"}
 _UNBUDGETED = ("ncm", "knn", "zero-shot")
 
@@ -38,7 +38,10 @@ def quoted_tables(benchmark: str | None) -> list[Quoted]:
 
 
 def figure_for(settings: Mapping[str, Any], main: Mapping[str, Any], quoted: Sequence[Quoted]) -> float | None:
-    """`main` holds the first run's value of each swept setting. A row that is silent on one stands for that value."""
+    """The quoted figure for a run with these settings, if there is one.
+
+    `main` holds the first run's value of each swept setting, which a quoted row stands for unless it names another.
+    """
     free = {"budget"} if settings["head"] in _UNBUDGETED else set()
     for row in quoted:
         needed = {**main, **_USUAL, **row.settings}

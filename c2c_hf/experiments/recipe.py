@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from c2c_hf.core.messages import C2CError
-from c2c_hf.experiments.settings import KEYS, Run, checked_run
+from c2c_hf.experiments.settings import KEYS, LIST_KEYS, Run, Values, checked_run
 from c2c_hf.readers.tables import read_yaml
 
 MAX_RUNS = 10_000
@@ -37,7 +37,7 @@ def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) 
     fixed = _spelled(overrides or {}, (*KEYS, *_ABOUT), "the overrides")
     document, warnings = _inherited(path, fixed.pop("extends", None)), []
     if path.parent == _SHIPPED and "test" in fixed and (document.get("curated") or document.get("test_share")):
-        # The paper's training split does not belong with somebody else's test set.
+        # The paper's training split is for the paper's test set, and would not match another.
         document |= {"curated": None, "test_share": None}
         if not {"curated", "test_share", "data", "validation"} & fixed.keys():
             fixed |= {"data": "web", "validation": None}
@@ -67,11 +67,11 @@ def _find(name: str, folder: Path) -> Path:
     )
 
 
-def _inherited(path: Path, extends: str | None = None, below: tuple[Path, ...] = ()) -> dict[str, Any]:
+def _inherited(path: Path, extends: str | None = None, below: tuple[Path, ...] = ()) -> Values:
     if path.resolve() in below:
         raise C2CError(f"{path.name} extends itself. Remove one `extends`.")
     document = _spelled(read_yaml(path), (*KEYS, *_ABOUT), path.name)
-    as_text = _spelled(read_yaml(path, as_text=True), (*KEYS, *_ABOUT), path.name)  # `no` and `007` can be classes.
+    as_text = _spelled(read_yaml(path, as_text=True), (*KEYS, *_ABOUT), path.name)  # Keeps names like `no` and `007`.
     for key, holds_names in (("classes", object), ("steps", list)):
         if isinstance(document.get(key), list) and all(isinstance(item, holds_names) for item in document[key]):
             document[key] = as_text[key]
@@ -80,7 +80,7 @@ def _inherited(path: Path, extends: str | None = None, below: tuple[Path, ...] =
     return _inherited(_find(str(extends), path.parent), below=(*below, path.resolve())) | document
 
 
-def _spelled(settings: object, known: tuple[str, ...], where: str) -> dict[str, Any]:
+def _spelled(settings: object, known: tuple[str, ...], where: str) -> Values:
     """Keys may be written as the options are: `per-class` is `per_class`."""
     if not isinstance(settings, Mapping):
         raise C2CError(f"Expected lines of `key: value` in {where}, such as `test: my/test`.")
@@ -99,7 +99,7 @@ def _hint(word: str, known: Iterable[str]) -> str:
     return "".join(f" (did you mean `{match}`?)" for match in difflib.get_close_matches(word, list(known), n=1))
 
 
-def _choices(settings: dict[str, Any]) -> dict[str, list[Any]]:
+def _choices(settings: Values) -> dict[str, list[Any]]:
     """For each key, the values that it takes in turn."""
     scenario, suffix = settings.get("scenario"), settings.get("suffix")
     if scenario == "domain-incremental" and isinstance(suffix, list) and settings.get("steps") in (None, len(suffix)):
@@ -110,7 +110,7 @@ def _choices(settings: dict[str, Any]) -> dict[str, list[Any]]:
             raise C2CError(f"`{key}` is an empty list. Give it a value or remove it.")
         if not isinstance(value, list):
             swept = False
-        elif key in ("engine", "backbone", "classes"):
+        elif key in LIST_KEYS:
             swept = any(isinstance(item, list) for item in value)
         elif key == "steps":
             swept = scenario == "class-incremental" and not any(isinstance(item, list) for item in value)

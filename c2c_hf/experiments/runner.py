@@ -1,110 +1,180 @@
-"""Runs a recipe and writes its results."""
+"""Runs a recipe: checks every run, does those that are not finished, and writes the results."""
 
+import importlib.util
+import sys
 from collections import Counter
 from dataclasses import replace
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from platform import python_version
+from typing import cast
 
 from filelock import FileLock, Timeout
 
+from c2c_hf import __version__, fit
 from c2c_hf.core.files import atomic, read_json, write_json
 from c2c_hf.core.messages import C2CError, Progress, silent
-from c2c_hf.experiments import plots
+from c2c_hf.core.pictures import picture_files
+from c2c_hf.embed.storage import key_of
+from c2c_hf.experiments import report
+from c2c_hf.experiments.cache import ExperimentCache
 from c2c_hf.experiments.continual import run_steps
-from c2c_hf.experiments.finished import run_id, save_run, versions
-from c2c_hf.experiments.markdown import markdown
 from c2c_hf.experiments.papers import quoted_tables
 from c2c_hf.experiments.recipe import Recipe
+from c2c_hf.experiments.results import Results, RunResult, SavedRun, save_run, summarise
 from c2c_hf.experiments.settings import Run
-from c2c_hf.experiments.stopwatch import Stopwatch
-from c2c_hf.experiments.summary import summarise
-from c2c_hf.experiments.workshop import Workshop
+from c2c_hf.experiments.training_set import step_queries
+from c2c_hf.pipeline import source_digest
+from c2c_hf.train.heads import HEADS
+from c2c_hf.train.task import Looped
+
+_LIBRARIES = ("numpy", "torch", "transformers", "accelerate", "faiss-cpu", "datasets", "pillow")
 
 
-def run_recipe(recipe: Recipe, out: Path, *, cache: Path | None = None, progress: Progress = silent) -> dict[str, Any]:
+def run_recipe(recipe: Recipe, out: Path, *, cache: Path | None = None, progress: Progress = silent) -> Results:
     """Returns what `out/results.json` holds. `cache` (default: `out/.cache`) keeps searches, pictures and features."""
-    quoted, watch = quoted_tables(recipe.paper), Stopwatch()
-    with Workshop(cache or out / ".cache", progress, watch) as workshop:
-        workshop.check(recipe.runs)
-        _claim(out, workshop)
+    quoted = quoted_tables(recipe.paper)
+    with ExperimentCache(recipe.runs, cache or out / ".cache", progress) as shared:
+        _check(recipe, shared)
+        _lock(out, shared)
         files, resumed = [], 0
         for number, run in enumerate(recipe.runs):
             progress("runs", number, len(recipe.runs))
-            path, found = _finish(run, workshop, out / "runs")
+            path, was_finished = _finish(run, shared, out / "runs")
             files.append(path)
-            resumed += found
+            resumed += was_finished
         progress("runs", len(files), len(files))
 
-        records = [read_json(path) for path in files]
-        runs = [run.shown | record["result"] for run, record in zip(recipe.runs, records, strict=True)]
-        missing = _classes_with_no_pictures(recipe, workshop)
+        saved: list[SavedRun] = [read_json(path) for path in files]
+        runs = [cast(RunResult, {**run.shown, **each["result"]}) for run, each in zip(recipe.runs, saved, strict=True)]
+        benchmarks, training_sets = [*map(shared.benchmark, recipe.runs)], [*map(shared.training_set, recipe.runs)]
+        missing = [line for run in recipe.runs for line in _classes_with_no_pictures(run, shared)]
         notes = [
-            w for run in recipe.runs for w in (*workshop.benchmark(run).warnings, *workshop.training_set(run).warnings)
+            line
+            for test, train in zip(benchmarks, training_sets, strict=True)
+            for line in test.warnings + train.warnings
         ]
-        seconds = Counter(watch.seconds)
-        for record in records:
-            seconds.update(record["seconds"])
-        results = {
-            "recipe": recipe.name,
-            "description": recipe.description,
-            "runs": runs,
-            "summary": summarise(recipe, runs, quoted),
-            "complete": not (missing or workshop.failures),
-            "warnings": list(dict.fromkeys([*recipe.warnings, *missing, *notes])),
-            "resumed_runs": resumed,
-            "seconds": {stage: round(value, 3) for stage, value in seconds.items()},
-            "run_seconds": [record["seconds"] for record in records],
-            "versions": versions(),
-        }
+        failed = any(shared.collector(run).searcher.failed for run in recipe.runs if run.searches)
+        seconds = Counter(shared.watch.seconds)
+        for each in saved:
+            seconds.update(each["seconds"])
+        results = Results(
+            recipe=recipe.name,
+            description=recipe.description,
+            runs=runs,
+            summary=summarise(recipe, runs, quoted),
+            complete=not (missing or failed),
+            warnings=list(dict.fromkeys([*recipe.warnings, *missing, *notes])),
+            resumed_runs=resumed,
+            seconds={stage: round(value, 3) for stage, value in seconds.items()},
+            run_seconds=[each["seconds"] for each in saved],
+            versions=_versions(),
+        )
         write_json(out / "results.json", results)
-        drawn = [plots.plot_accuracy(results, out), *plots.plot_selection(recipe, results, files, workshop, out)]
+        drawn = [report.plot_accuracy(results, out), *report.plot_selection(results, files, training_sets, out)]
         with atomic(out / "results.md") as temporary:
-            temporary.write_text(markdown(results, quoted, [path.name for path in drawn]), encoding="utf-8")
+            temporary.write_text(report.markdown(results, quoted, [path.name for path in drawn]), encoding="utf-8")
     return results
 
 
-def _claim(out: Path, workshop: Workshop) -> None:
+def _check(recipe: Recipe, shared: ExperimentCache) -> None:
+    """Finds whatever is wrong with any run before the first one starts. The quickest checks come first."""
+    for name, path in {run.tuning.head: run.head_file for run in recipe.runs}.items():
+        if path:
+            _register_head(name, path)
+    for run in recipe.runs:
+        fit.check(run.tuning)  # A sweep over heads may hold settings that some of them ignore.
+        if (junk := run.resolved.junk) and not picture_files(Path(run.locate(junk))):
+            raise C2CError(f"junk: {junk} is not a folder with pictures in it.")
+    for run in recipe.runs:
+        shared.pipeline(run).check(run.tuning)
+    for run in recipe.runs:
+        steps = step_queries(run.setup, shared.benchmark(run))
+        if run.searches:
+            shared.collector(run).searcher.check(query for step in steps for each in step.values() for query in each)
+        shared.labelled(run, "labelled")
+        if run.uses_curated or run.counts_budget:
+            shared.labelled(run, "curated")
+
+
+def _register_head(name: str, path: Path) -> None:
+    """Runs the file, which defines `fit(examples, weights, tuning)` or, to use the training loop, `plan(job)`."""
+    spec = importlib.util.spec_from_file_location(f"c2c_own_head_{path.stem}", path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise C2CError(f"The head file {path} does not exist. Give its path from here or from the recipe's folder.")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)  # Dataclasses look their module up.
+    spec.loader.exec_module(module)
+    if hasattr(module, "plan"):
+        HEADS[name] = Looped(module.plan)
+    elif hasattr(module, "fit"):
+        HEADS[name] = module.fit
+    else:
+        raise C2CError(f"{path} defines no head. Give it a function fit(examples, weights, tuning) or plan(job).")
+
+
+def _lock(out: Path, shared: ExperimentCache) -> None:
     try:
         out.mkdir(parents=True, exist_ok=True)
-        workshop.enter_context(FileLock(out / ".lock", timeout=0))
+        shared.enter_context(FileLock(out / ".lock", timeout=0))
     except Timeout:
         raise C2CError(f"Another run is writing to {out}. Wait for it, or choose another --out.") from None
     except OSError as error:
         raise C2CError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from error
 
 
-def _finish(run: Run, workshop: Workshop, folder: Path) -> tuple[Path, bool]:
-    """The file of the finished run, and whether it was there already."""
-    benchmark, training, cleaning = workshop.benchmark(run), workshop.training_set(run), workshop.cleaning_backbone(run)
-    tuning = replace(run.tuning, budget_pictures=workshop.budget_pictures(run))
+def _finish(run: Run, shared: ExperimentCache, folder: Path) -> tuple[Path, bool]:
+    """The file of the finished run, and whether it was there already. Its name is a key of all that decides the run."""
+    pipeline, benchmark, training = shared.pipeline(run), shared.benchmark(run), shared.training_set(run)
+    tuning = replace(run.tuning, budget_pictures=_budget_pictures(run, shared))
     settings = run.settings | {
         "budget_pictures": tuning.budget_pictures,
-        "engine": workshop.engines(run),
+        "engine": run.resolved.engine,
         "per_class": run.setup.wanted or "all",
-        "backbone": [backbone.id for backbone in workshop.backbones(run)],
+        "backbone": [backbone.id for backbone in pipeline.backbones],
         "features": [
             {"weights": b.encoder.fingerprint, "training": str(b.route(exact=False)), "test": str(b.route(exact=True))}
-            for b in (*workshop.backbones(run), cleaning)
-            if b
+            for b in filter(None, [*pipeline.backbones, pipeline.cleaning_backbone])
         ],
     }
-    path = folder / f"{run_id(run, settings, benchmark, training)}.json"
-    if path.exists():
+    key = key_of(
+        pipeline.key(tuning),
+        settings,
+        _versions(),
+        run.head_file and run.head_file.read_bytes().hex(),
+        repr(benchmark.classes),
+        [picture.hash for picture in benchmark.test.pictures],
+        [array.tolist() for array in (benchmark.test.labels, *benchmark.test.members)],
+        [(row.picture.hash, row.label, row.step, row.engine) for row in (*training.rows, *training.validation)],
+        sorted(training.lost.items()),
+    )
+    if (path := folder / f"{key}.json").exists():
         return path, True
-    watch = Stopwatch()
-    figures, fitted = run_steps(benchmark, training, workshop.embedded(run), tuning, watch)
-    record = {"result": figures | {"settings": settings}, "seconds": watch.seconds}
-    save_run(path, record, fitted.history if fitted else ())
+    network = pipeline.backbones[0].classifier
+    saved, fitted = run_steps(benchmark, training, shared.embedded(run), tuning, network, settings)
+    save_run(path, saved, fitted.history if fitted else ())
     return path, False
 
 
-def _classes_with_no_pictures(recipe: Recipe, workshop: Workshop) -> list[str]:
-    lines = []
-    for run in recipe.runs:
-        if learned := {row.label for row in workshop.training_set(run).rows}:
-            classes = enumerate(workshop.benchmark(run).classes)
-            if names := [spec.name for label, spec in classes if label not in learned]:
-                lines.append(
-                    f"No pictures for {', '.join(names)}: never learned, so their test pictures count as wrong."
-                )
-    return lines
+def _budget_pictures(run: Run, shared: ExperimentCache) -> int | None:
+    """The size of an epoch in a named budget. It is the curated set's first step, so web runs get no more steps."""
+    if not run.counts_budget:
+        return run.tuning.budget_pictures
+    if curated := shared.labelled(run, "curated"):
+        return max(1, len(curated.members[0]))
+    return max(1, sum(row.step == 0 and not row.labelled for row in shared.training_set(run).rows))
+
+
+def _classes_with_no_pictures(run: Run, shared: ExperimentCache) -> list[str]:
+    """A warning, if there are any."""
+    learned = {row.label for row in shared.training_set(run).rows}
+    names = [spec.name for label, spec in enumerate(shared.benchmark(run).classes) if label not in learned]
+    if run.trains and names:
+        return [f"No pictures for {', '.join(names)}: never learned, so their test pictures count as wrong."]
+    return []
+
+
+@cache
+def _versions() -> dict[str, str]:
+    ours = {"c2c-hf": __version__, "c2c-hf source": source_digest(), "python": python_version()}
+    return ours | {name: version(name) for name in _LIBRARIES}

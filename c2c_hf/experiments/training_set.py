@@ -1,47 +1,54 @@
 """The pictures that a run trains on, step by step, and a count of those that it does not."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from c2c_hf.core.messages import Progress
+import numpy as np
+
+from c2c_hf.core.examples import Examples
+from c2c_hf.core.files import atomic
+from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import Picture
-from c2c_hf.download import Downloader
+from c2c_hf.core.views import shrink
 from c2c_hf.experiments.benchmark import Benchmark, Split
-from c2c_hf.experiments.settings import Run, Setup
-from c2c_hf.gather import Wanted, gather
-from c2c_hf.search import Query, Searcher, queries_for
+from c2c_hf.experiments.settings import Setup
+from c2c_hf.gather import Wanted
+from c2c_hf.pipeline import AVOIDED, Pipeline, examples_of
+from c2c_hf.search import Query, queries_for
 
 TEST_DUPLICATE = "duplicate of a test picture"
 
 
 @dataclass(frozen=True)
-class Row:
+class TrainingPicture:
     picture: Picture
     label: int
     step: int
     engine: str  # Or "curated", "labelled" or "junk".
-    kind: str = "clean"  # As far as we know: only noise that the recipe added is marked.
+    kind: str = "clean"  # Or "mislabelled" or "off-topic", for noise that the recipe added.
 
     @property
     def labelled(self) -> bool:
         return self.engine in ("curated", "labelled")
 
 
-@dataclass
+@dataclass(eq=False)
 class TrainingSet:
-    rows: list[Row] = field(default_factory=list)
-    validation: list[Row] = field(default_factory=list)
+    rows: list[TrainingPicture] = field(default_factory=list)
+    validation: list[TrainingPicture] = field(default_factory=list)
     lost: Counter[tuple[str, str]] = field(default_factory=Counter)  # (engine, reason) -> pictures
     warnings: list[str] = field(default_factory=list)
 
     def drop_test_duplicates(self, benchmark: Benchmark) -> None:
-        copies = benchmark.copies.contains([row.picture for row in self.rows])
-        self.lost.update((row.engine, TEST_DUPLICATE) for row, copy in zip(self.rows, copies, strict=True) if copy)
-        self.rows = [row for row, copy in zip(self.rows, copies, strict=True) if not copy]
+        self.rows = self._without(
+            self.rows, benchmark.copies.contains([row.picture for row in self.rows]), TEST_DUPLICATE
+        )
 
     def hold_out(self, count: int) -> None:
-        """Sets curated pictures aside for early stopping. Ordered by hash, they are a sample that needs no seed."""
+        """Sets curated pictures aside for early stopping: the first by hash, a random sample that needs no seed."""
         held = {*sorted(row.picture.hash for row in self.rows if row.engine == "curated")[:count]}
         self.validation = [row for row in self.rows if row.picture.hash in held and row.engine == "curated"]
         self.rows = [row for row in self.rows if row.picture.hash not in held]
@@ -55,26 +62,69 @@ class TrainingSet:
         )
 
     def add_labelled(self, split: Split, engine: str) -> None:
+        # A picture that belongs to several steps arrives in the first.
         arrives = {int(row): step for step, rows in reversed(list(enumerate(split.members))) for row in rows}
-        self.rows += [Row(split.pictures[i], int(split.labels[i]), arrives[i], engine) for i in sorted(arrives)]
+        self.rows += [
+            TrainingPicture(split.pictures[i], int(split.labels[i]), arrives[i], engine) for i in sorted(arrives)
+        ]
 
-    def add_web(
-        self, setup: Setup, benchmark: Benchmark, searcher: Searcher, downloader: Downloader, progress: Progress
-    ) -> None:
-        known: list[set[str]] = [set() for _ in benchmark.classes]
+    def add_web(self, setup: Setup, benchmark: Benchmark, pipeline: Pipeline) -> None:
+        classes = as_examples(benchmark, [])
+        known: list[set[str]] = [set() for _ in classes.names]
         for step, searches in enumerate(step_queries(setup, benchmark)):
             wanted = [Wanted(queries, setup.wanted, known[label]) for label, queries in searches.items()]
-            before = len(self.rows)
-            for label, found in zip(searches, gather(wanted, searcher, downloader, progress=progress), strict=True):
+            # Not embedded yet: runs may use other backbones, or only scaled-down copies.
+            results = pipeline.collect(wanted, classes.names, classes.suffixes, embed=False)
+            new = []
+            for label, found in zip(searches, results, strict=True):
                 for hit, outcome in found:
                     if not outcome.picture or outcome.picture in known[label]:
                         self.lost[hit.engine, "found twice" if outcome.picture else outcome.status] += 1
                         continue
                     known[label].add(outcome.picture)
-                    self.rows.append(Row(downloader.store.get(outcome.picture), label, step, hit.engine))
-            if len(self.rows) == before:
+                    new.append(TrainingPicture(pipeline.pictures.get(outcome.picture), label, step, hit.engine))
+            if new:
+                self.rows += self._without(new, pipeline.avoided(as_examples(benchmark, new)), AVOIDED)
+            else:
                 self.warnings.append(f"Step {benchmark.steps[step].name} found no new picture.")
-        self.warnings += searcher.warnings
+        self.warnings += pipeline.searcher.warnings
+
+    def add_noise(self, benchmark: Benchmark, wrong: float, junk: Sequence[Picture], junk_share: float) -> None:
+        """Both shares are of the web pictures. The seed is fixed, so that every run meets the same noise."""
+        generator, rows = np.random.default_rng(0), list(self.rows)
+        web = [index for index, row in enumerate(rows) if not row.labelled]
+        for index in generator.permutation(web)[: round(wrong * len(web))]:
+            if others := [label for label in benchmark.brings[rows[index].step] if label != rows[index].label]:
+                self.rows[index] = replace(rows[index], label=int(generator.choice(others)), kind="mislabelled")
+        needed = round(junk_share * len(web))
+        if needed > len(junk):
+            raise C2CError(f"`junk_share` asks for {needed} pictures, but `junk` has {len(junk)}. Lower the share.")
+        for index, chosen in zip(generator.permutation(web)[:needed], generator.permutation(len(junk)), strict=False):
+            self.rows.append(replace(rows[index], picture=junk[chosen], engine="junk", kind="off-topic"))
+
+    def scale_down(self, side: int, folder: Path) -> None:
+        """Replaces each web picture by a copy in `folder` with this shorter side."""
+        self.rows = [
+            row if row.labelled else replace(row, picture=_small(row.picture, side, folder)) for row in self.rows
+        ]
+
+    def _without(
+        self, rows: Sequence[TrainingPicture], dropped: Sequence[bool] | np.ndarray, reason: str
+    ) -> list[TrainingPicture]:
+        """The rows that are not dropped. The others are counted as lost."""
+        self.lost.update((row.engine, reason) for row, drop in zip(rows, dropped, strict=True) if drop)
+        return [row for row, drop in zip(rows, dropped, strict=True) if not drop]
+
+
+def as_examples(benchmark: Benchmark, rows: Sequence[TrainingPicture]) -> Examples:
+    """With all the benchmark's classes, and no features yet."""
+    return examples_of(
+        [spec.name for spec in benchmark.classes],
+        [spec.suffixes[0] if spec.suffixes else "" for spec in benchmark.classes],
+        np.array([row.label for row in rows], int),
+        [row.picture for row in rows],
+        labelled=np.array([row.labelled for row in rows], bool),
+    )
 
 
 def step_queries(setup: Setup, benchmark: Benchmark) -> list[dict[int, Sequence[Query]]]:
@@ -93,9 +143,11 @@ def step_queries(setup: Setup, benchmark: Benchmark) -> list[dict[int, Sequence[
     ]
 
 
-def engine_specs(run: Run) -> list[str] | None:
-    def located(spec: str) -> str:
-        name, _, place = spec.partition(":")
-        return f"{name}:{run.locate(place.strip())}" if name.lower() in ("folder", "table") and place else spec
-
-    return run.setup.engine and [located(spec) for spec in run.setup.engine]
+def _small(picture: Picture, side: int, folder: Path) -> Picture:
+    """The copy gets a hash of its own, under which its features are cached."""
+    hash = hashlib.sha256(f"{picture.hash}@{side}".encode()).hexdigest()
+    path = folder / hash[:2] / f"{hash}.png"
+    if not path.exists():
+        with atomic(path) as temporary:
+            shrink(picture.open(), side).save(temporary, "PNG")
+    return Picture(hash, path)

@@ -21,7 +21,7 @@ def redacted(value: Any, key: str = "") -> Any:
     if key == "engine":
         kind, _, place = value.partition(":")
         return value if not place or (kind == "table" and hub_id(place)) else f"{kind}:{HIDDEN}"
-    if key == "head":  # A researcher's own is a file.
+    if key == "head":  # It may be the path of a Python file.
         return PureWindowsPath(value).name
     return HIDDEN if key == "classes" or (key in _PLACES and not hub_id(value)) else value
 

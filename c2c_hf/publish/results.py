@@ -1,7 +1,7 @@
 """Publishes the results of an experiment, as a dataset repository."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from c2c_hf.core.files import json_bytes, read_json
 from c2c_hf.core.messages import C2CError
@@ -21,9 +21,9 @@ def push_results(folder: Path, repo: str, private: bool = True) -> str:
     results = read_json(folder / _DATA)
     public = redacted(results)
     files: Files = {_DATA: json_bytes(public)}
-    # The summary holds the swept settings, which label the tables' rows and are drawn into the plots.
+    # The tables and plots are labelled with the summary's settings, so they stay here if any of those is private.
     if shown := public["summary"] == results["summary"]:
-        files[_TABLES] = _tables(folder, results)
+        files[_TABLES] = _tables(folder, (line for each in (results, *results["runs"]) for line in each["warnings"]))
         files |= {path.name: path for pattern in _PLOTS for path in sorted(folder.glob(pattern))}
     card = render("results.md", {"tags": TAGS, "viewer": False}, repo=repo, runs=len(results["runs"]), shown=shown)
     repository = Repository.open("dataset", repo, private)
@@ -32,8 +32,8 @@ def push_results(folder: Path, repo: str, private: bool = True) -> str:
     return repository.url
 
 
-def _tables(folder: Path, results: dict[str, Any]) -> bytes:
-    warnings = [line for each in (results, *results["runs"]) for line in each["warnings"]]
+def _tables(folder: Path, warnings: Iterable[str]) -> bytes:
+    """`results.md`, without the warnings that may name a path or an address."""
     withheld = {f"- {as_text(line)}" for line in warnings if may_name_a_place(line)}
     lines = (folder / _TABLES).read_text(encoding="utf-8").splitlines()
     return "".join(f"{line}\n" for line in lines if line not in withheld).encode()

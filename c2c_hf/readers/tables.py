@@ -192,16 +192,6 @@ def dataset_errors(source: str) -> Iterator[None]:
         raise C2CError(f"Cannot load the dataset {source} ({cause}); check its name and the network.") from error
 
 
-def parquet_bytes(rows: Sequence[Mapping[str, Any]], columns: Mapping[str, Any]) -> bytes:
-    """`columns` maps each name to a pyarrow type, or to the name of one."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    sink = pa.BufferOutputStream()
-    pq.write_table(pa.Table.from_pylist(rows, schema=pa.schema(list(columns.items()))), sink)
-    return sink.getvalue().to_pybytes()
-
-
 def read_yaml(path: Path | str, *, as_text: bool = False) -> Any:
     return parse_yaml("".join(read_lines(Path(path), MAX_YAML_BYTES)), path, as_text=as_text)
 

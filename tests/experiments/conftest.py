@@ -35,7 +35,7 @@ def backbone(tmp_path_factory):
 @pytest.fixture
 def run(tmp_path, backbone, monkeypatch):
     """Runs a recipe on web/ (8 pictures a class) and test/ (3 a class), with these settings on top."""
-    from c2c_hf.experiments import plots, runner
+    from c2c_hf.experiments import report, runner
 
     class_folders(tmp_path / "web", range(8))
     class_folders(tmp_path / "test", range(100, 103))
@@ -45,7 +45,7 @@ def run(tmp_path, backbone, monkeypatch):
     def run(out="out", source=recipe, plot=False, progress=lambda *_: None, **settings):
         with monkeypatch.context() as patch:
             if not plot:  # Drawing takes longer than the runs do.
-                patch.setattr(plots, "plot_accuracy", lambda results, out: out / "accuracy.png")
+                patch.setattr(report, "plot_accuracy", lambda results, out: out / "accuracy.png")
             loaded = load_recipe(source, settings)
             return runner.run_recipe(loaded, tmp_path / out, cache=tmp_path / "cache", progress=progress)
 

@@ -47,6 +47,12 @@ def test_values_are_read_as_people_type_them():
     assert (run.setup.since, run.setup.downscale is True) == ("2020-01-31", True)
 
 
+def test_numbers_may_be_text_and_text_may_be_a_number():
+    (run,) = load("per_class: all\ntop_k: '7'\nvalidation: 2.0\ntest_share: '0.5'\nsuffix: 2020\ndownscale: '32'")
+    assert (run.setup.wanted, run.setup.top_k, run.setup.validation) == (None, 7, 2)
+    assert (run.setup.test_share, run.setup.suffix, run.setup.downscale) == (0.5, "2020", 32)
+
+
 def test_a_list_of_suffixes_is_the_steps_of_a_domain_incremental_recipe():
     (run,) = load("scenario: domain-incremental\nsuffix: [photo, art]")
     assert run.setup.steps == ["photo", "art"]

@@ -1,17 +1,23 @@
 import json
 import re
 import statistics
+from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 import typer
 from typer.testing import CliRunner
 
+from c2c_hf import pipeline
 from c2c_hf.cli.run import run as command
 from c2c_hf.core.messages import C2CError
+from c2c_hf.core.pictures import Picture
 from c2c_hf.embed import Backbone
+from c2c_hf.pipeline import Pipeline
 from c2c_hf.train.heads import HEADS
 from tests.experiments.conftest import class_folders, picture
+from tests.support.models import tiny_siglip
 from tests.support.server import serve
 
 SEEDS = {"head": "mlp", "budget": 1, "seed": [0, 1, 2]}
@@ -50,6 +56,41 @@ def test_a_sweep_asks_for_each_set_of_features_once(run, monkeypatch):
     monkeypatch.setattr(Backbone, "features", lambda self, p, **k: asked.append(len(p)) or features(self, p, **k))
     run(scenario="class-incremental", steps=2, head=["ncm", "knn"], clean=["none", "c2c"])
     assert asked == [32, 12]
+
+
+def test_only_pictures_that_a_run_reads_are_embedded(run, monkeypatch, tmp_path):
+    asked, features = [], Backbone.features
+    monkeypatch.setattr(Backbone, "features", lambda self, p, **k: asked.extend(p) or features(self, p, **k))
+    monkeypatch.delattr(Backbone, "warm")
+    run(head="finetune", budget=1)
+    assert not asked
+    run(downscale=20, backbone=str(tiny_siglip(tmp_path / "siglip")))
+    assert Counter(min(each.open().size) for each in asked) == {20: 32, 48: 12}
+
+
+def test_every_backbone_trains_on_the_pictures_that_pass_the_content_check(run, backbone, monkeypatch, tmp_path):
+    pages = {f"/{name}/{seed}": picture(name, seed) for name in ("red", "blue") for seed in range(3)}
+    bad = Picture.of(pages["/red/0"]).hash
+    monkeypatch.setattr(Pipeline, "explicit", lambda self, each: {p.hash for p in each if self.text_backbone} & {bad})
+    backbones = [[str(backbone)], [str(tiny_siglip(tmp_path / "siglip"))]]
+    with serve(pages) as server:
+        Path("links.csv").write_text("url,label\n" + "".join(f"{server.url}{at},{at.split('/')[1]}\n" for at in pages))
+        results = run(engine="table:links.csv", classes=["red", "blue"], backbone=backbones, allow_private_hosts=True)
+    assert [(each["pictures"]["kept"], each["pictures"]["by_reason"]) for each in results["runs"]] == [
+        (5, {"explicit": 1})
+    ] * 2
+    assert len(list(Path("cache/downloads-256px/pictures").rglob("*.jpg"))) == 5
+
+
+def test_words_to_avoid_are_a_recipe_key(run, monkeypatch, tmp_path):
+    def first_rows(features, words, names, suffixes, labels):
+        return np.arange(len(labels)) < len(words)
+
+    monkeypatch.setattr(pipeline, "avoided", first_rows)
+    runs = run(avoid=[["drawing", "toy"], ["toy"]], backbone=str(tiny_siglip(tmp_path / "siglip")))["runs"]
+    assert [each["pictures"]["by_reason"] for each in runs] == [{"avoided": 2}, {"avoided": 1}]
+    with pytest.raises(C2CError, match="Avoiding pictures by words needs"):
+        run(avoid="drawing")
 
 
 def test_top_k_counts_for_each_engine(run):
