@@ -3,7 +3,7 @@
     python benchmarks/scale.py FOLDER [--sizes 2000x12 100000x100 1000000x1000] [--hard]
 
 A million rows of 768 numbers take 3 GB in FOLDER. There are no picture files, so duplicates are decided by features
-alone. Memory is the process's peak, less the mapped features. Other benchmarks import `World`.
+alone. Peak memory counts the mapped features. Other benchmarks import `World`.
 """
 
 import argparse
@@ -120,7 +120,6 @@ def measure(path, rows, classes, hard):
     result = fit(examples, Tuning())
     seconds = time.perf_counter() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    peak -= examples.features[0].vectors.nbytes
 
     features, truth = world.test_set()
     accuracy = (result.logits([features]).argmax(axis=1) == truth).mean()
@@ -143,7 +142,7 @@ if __name__ == "__main__":
         measure(file, *map(int, options.one.split("x")), options.hard)
     else:
         options.folder.mkdir(parents=True, exist_ok=True)
-        titles = "Rows | Classes | Seconds | GB | Accuracy | Wrong dropped | Junk dropped | Copies found"
+        titles = "Rows | Classes | Seconds | Peak GB | Accuracy | Wrong dropped | Junk dropped | Copies found"
         print(f"| {titles} | Nearest row found |\n{'| --- ' * 9}|", flush=True)
         for size in options.sizes:
             command = [sys.executable, __file__, options.folder, "--one", size, *["--hard"] * options.hard]

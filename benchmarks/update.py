@@ -89,7 +89,7 @@ def reviewed(stage, label):
 def changes(whole, label):
     """For each kind of change, the stages that a project goes through. The first is fitted in full."""
     members, classes = whole.labels == label, len(whole.names)
-    added = (label + np.arange(max(1, classes // 12))) % classes
+    added = (label + np.arange(max(1, classes // 20))) % classes
     growing = [whole.without(np.isin(whole.labels, added[start:])) for start in range(len(added))]
     return {
         "15 decisions": [whole, reviewed(whole, label)],
@@ -98,7 +98,7 @@ def changes(whole, label):
         "twice the pictures in a class": [whole.without(members & (np.cumsum(members) % 2 == 0)), whole],
         "a class added": [whole.without(members), whole],
         "a class removed": [whole, whole.without(members)],
-        "a twelfth of the classes added, one at a time": [*growing, whole],
+        "a twentieth of the classes added, one at a time": [*growing, whole],
     }
 
 

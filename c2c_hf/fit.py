@@ -29,8 +29,9 @@ from c2c_hf.train.task import Looped, Network, Runtime, Trained, TrainingTask, W
 HEAD_NAMES = tuple(HEADS)
 CLEAN_NAMES = (*CLEANERS, *SELECTORS)
 _READ_NAMES = ("gda", "zero-shot")  # Heads that can do with no picture, given a backbone that reads text.
-# Of the rows in the last full fit. In benchmarks/update.py, updates that change this much lose up to 0.2 points.
-_MOST_DRIFT = 0.1
+# Of the rows in the last full fit. A chain of updates loses accuracy as it grows, which benchmarks/update.py measures.
+# This is just enough to add one class to twenty.
+_MOST_DRIFT = 0.06
 
 
 @dataclass(kw_only=True)

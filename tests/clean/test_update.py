@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -14,6 +15,12 @@ from tests.clean.world import BREEDS, TEXT, pictures
 
 CATS = [*BREEDS, *(f"z{letter}" for letter in "abcdefgh")]
 NOISE = 1.6
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_class_of_fourteen_may_change():
+    with patch("c2c_hf.fit._MOST_DRIFT", 0.1):
+        yield
 
 
 def found(thing, count=60, seed=0):
