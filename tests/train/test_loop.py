@@ -32,8 +32,7 @@ def test_the_loop_is_ordinary_training():
         optimiser.zero_grad()
         torch.nn.functional.cross_entropy(layer(x), y).backward()
         optimiser.step()
-    rows = np.arange(5, 60)
-    uneven = replace(blobs(1, 55), names=examples.names, labels=y.numpy(), features=[examples.features[0].take(rows)])
+    uneven = examples.take(np.arange(5, 60))
     fitted = fit(uneven, Tuning(head="linear", clean="none", epochs=20, sampling="uniform"), novelty=False)
     assert np.allclose(fitted.head.layers[0][0], layer.weight.detach(), atol=1e-6)
 
