@@ -61,9 +61,9 @@ class Setup(RunOptions, PipelineSettings):
     labelled: Option[PathLike, str | None] = Option(None, text)
 
     downscale: Option[int | bool, int | bool] = Option(False, either(whole(2), flag))
-    wrong_labels: Option[float, float] = Option(0, _share)
+    wrong_labels: Option[float, float] = Option(0.0, _share)
     junk: Option[PathLike, str | None] = Option(None, text)
-    junk_share: Option[float, float] = Option(0, _share)
+    junk_share: Option[float, float] = Option(0.0, _share)
 
     @property
     def wanted(self) -> int | None:
