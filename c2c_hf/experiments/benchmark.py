@@ -14,8 +14,8 @@ from c2c_hf.core.classlist import ClassSpec, check_classes, class_key
 from c2c_hf.core.messages import C2CError, listed
 from c2c_hf.core.pictures import Picture, picture_files
 from c2c_hf.experiments import scenarios
+from c2c_hf.experiments.recipe import Run
 from c2c_hf.experiments.scenarios import STEP_COLUMNS, Step, natural
-from c2c_hf.experiments.settings import Run
 from c2c_hf.readers.class_lists import read_classes
 from c2c_hf.readers.labelled import Download, read_labelled, sub_folders
 from c2c_hf.readers.tables import parse_date, read_lines

@@ -11,11 +11,12 @@ from typing import TypeVar, cast
 from c2c_hf.config import PipelineSettings, RunOptions
 from c2c_hf.core.examples import Examples, Features
 from c2c_hf.core.messages import C2CError, Progress
+from c2c_hf.core.options import several
 from c2c_hf.core.pictures import Picture, PictureStore, picture_files
 from c2c_hf.download import Link
 from c2c_hf.embed import Backbone
 from c2c_hf.experiments.benchmark import Benchmark, LabelledSets, Split
-from c2c_hf.experiments.settings import Run, Setup
+from c2c_hf.experiments.recipe import Run, Setup
 from c2c_hf.experiments.training_set import TrainingPicture, TrainingSet, as_examples
 from c2c_hf.gather import receive
 from c2c_hf.pipeline import Pipeline, needs_features
@@ -66,9 +67,7 @@ class ExperimentCache(ExitStack):
         It has every backbone of the sweep. So pictures are stored at one size and pass one content check, and runs
         that differ in their backbone train on the same pictures.
         """
-        names = self._once(
-            ("backbones",), lambda: [*dict.fromkeys(name for each in self._runs for name in each.resolved.backbone)]
-        )
+        names = self._once(("backbones",), lambda: several([name for r in self._runs for name in r.resolved.backbone]))
         return self._pipeline(Setup.restored(vars(run.resolved) | {"backbone": names, "clean_backbone": None}))
 
     def benchmark(self, run: Run) -> Benchmark:

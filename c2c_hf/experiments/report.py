@@ -10,8 +10,7 @@ from pathlib import Path, PurePath
 import numpy as np
 
 from c2c_hf.core.files import atomic
-from c2c_hf.experiments.papers import Quoted
-from c2c_hf.experiments.results import Metric, Results, SummaryRow, load_history
+from c2c_hf.experiments.results import Metric, Quoted, Results, SummaryRow, load_history
 from c2c_hf.experiments.training_set import TrainingSet
 from c2c_hf.publish.cards import as_text
 from c2c_hf.train.history import plot_evidence

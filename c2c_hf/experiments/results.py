@@ -1,16 +1,17 @@
-"""What `results.json` holds, the summary over seeds, and the files of finished runs."""
+"""What `results.json` holds, the summary over seeds beside the papers' figures, and the files of finished runs."""
 
 import statistics
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypedDict, cast, get_args
 
 from safetensors.numpy import load_file, save_file
 
 from c2c_hf.core.files import atomic, read_json, write_json
-from c2c_hf.experiments.papers import Quoted, figure_for
-from c2c_hf.experiments.recipe import Recipe
-from c2c_hf.experiments.settings import Values
+from c2c_hf.core.messages import C2CError
+from c2c_hf.experiments.recipe import Recipe, Values
+from c2c_hf.readers.tables import read_yaml
 from c2c_hf.train.history import Epoch
 
 Metric = Literal[
@@ -24,6 +25,9 @@ Metric = Literal[
 Seconds = dict[str, float]  # By stage.
 
 _ARRAYS = ("dropped", "losses", "scores", "batch_noise")  # The fields of `Epoch` that are saved as safetensors.
+# The settings behind a quoted figure, unless its row in papers.yaml gives others.
+_USUAL = {"data": "web", "clean": "none", "budget": None, "top_k": None, "sampling": "balanced", "release": "journal"}
+_UNBUDGETED = ("ncm", "knn", "zero-shot")
 
 
 class Accuracies(TypedDict):
@@ -107,6 +111,16 @@ class Results(TypedDict):
     versions: dict[str, str]
 
 
+@dataclass(frozen=True)
+class Quoted:
+    """A figure from papers.yaml."""
+
+    source: str
+    method: str
+    figure: float  # In percent.
+    settings: Values
+
+
 def summarise(recipe: Recipe, runs: Sequence[RunResult], quoted: Sequence[Quoted]) -> list[SummaryRow]:
     settings = [run.settings for run in recipe.runs]
     swept = [key for key in settings[0] if key != "seed" and any(s[key] != settings[0][key] for s in settings)]
@@ -148,3 +162,32 @@ def load_history(path: Path) -> list[Epoch]:
 
 def _spread(values: Sequence[float]) -> Spread:
     return {"mean": statistics.fmean(values), "std": statistics.stdev(values) if len(values) > 1 else None}
+
+
+def quoted_tables(benchmark: str | None) -> list[Quoted]:
+    if benchmark is None:
+        return []
+    tables = read_yaml(Path(__file__).with_name("papers.yaml"))
+    known = sorted({name for table in tables for name in table["benchmarks"]})
+    if benchmark not in known:
+        raise C2CError(f"paper cannot be {benchmark!r}: figures are quoted for {', '.join(known)}.")
+    return [
+        Quoted(table["source"], method, figure, settings[0] if settings else {})
+        for table in tables
+        if benchmark in table["benchmarks"]
+        for method, figures, *settings in table["rows"]
+        if (figure := figures[table["benchmarks"].index(benchmark)]) is not None
+    ]
+
+
+def figure_for(settings: Values, main: Values, quoted: Sequence[Quoted]) -> float | None:
+    """The quoted figure for a run with these settings, if there is one.
+
+    `main` holds the first run's value of each swept setting, which a quoted row stands for unless it names another.
+    """
+    free = {"budget"} if settings["head"] in _UNBUDGETED else set()
+    for row in quoted:
+        needed = {**main, **_USUAL, **row.settings}
+        if row.settings and all(settings[key] in (value, [value]) for key, value in needed.items() if key not in free):
+            return row.figure
+    return None

@@ -3,6 +3,7 @@
 import importlib.util
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
@@ -10,23 +11,33 @@ from pathlib import Path
 from platform import python_version
 from typing import cast
 
+import numpy as np
 from filelock import FileLock, Timeout
 
-from c2c_hf import __version__, fit
+from c2c_hf import __version__, metrics
 from c2c_hf.core.files import atomic, read_json, write_json
 from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.core.pictures import picture_files
 from c2c_hf.embed.storage import key_of
 from c2c_hf.experiments import report
-from c2c_hf.experiments.cache import ExperimentCache
-from c2c_hf.experiments.continual import run_steps
-from c2c_hf.experiments.papers import quoted_tables
-from c2c_hf.experiments.recipe import Recipe
-from c2c_hf.experiments.results import Results, RunResult, SavedRun, save_run, summarise
-from c2c_hf.experiments.settings import Run
-from c2c_hf.experiments.training_set import step_queries
-from c2c_hf.pipeline import source_digest
+from c2c_hf.experiments.cache import ExperimentCache, Stopwatch
+from c2c_hf.experiments.recipe import Recipe, Run, Values
+from c2c_hf.experiments.results import (
+    Accuracies,
+    PictureCounts,
+    Results,
+    RunResult,
+    SavedRun,
+    Timestep,
+    quoted_tables,
+    save_run,
+    summarise,
+)
+from c2c_hf.experiments.training_set import TEST_DUPLICATE, TrainingSet, step_queries
+from c2c_hf.fit import Fit, Tuning, check, fit
+from c2c_hf.pipeline import source_digest, without_empty_classes
 from c2c_hf.train.heads import HEADS
+from c2c_hf.train.heads.closed_form import fit_zero_shot
 from c2c_hf.train.task import Looped
 
 _LIBRARIES = ("numpy", "torch", "transformers", "accelerate", "faiss-cpu", "datasets", "pillow")
@@ -84,7 +95,7 @@ def _check(recipe: Recipe, shared: ExperimentCache) -> None:
         if path:
             _register_head(name, path)
     for run in recipe.runs:
-        fit.check(run.tuning)  # A sweep over heads may hold settings that some of them ignore.
+        check(run.tuning)  # A sweep over heads may hold settings that some of them ignore.
         if (junk := run.resolved.junk) and not picture_files(Path(run.locate(junk))):
             raise C2CError(f"junk: {junk} is not a folder with pictures in it.")
     for run in recipe.runs:
@@ -150,8 +161,7 @@ def _finish(run: Run, shared: ExperimentCache, folder: Path) -> tuple[Path, bool
     )
     if (path := folder / f"{key}.json").exists():
         return path, True
-    network = pipeline.backbones[0].classifier
-    saved, fitted = run_steps(benchmark, training, shared.embedded(run), tuning, network, settings)
+    saved, fitted = _run_steps(run, shared, tuning, settings)
     save_run(path, saved, fitted.history if fitted else ())
     return path, False
 
@@ -178,3 +188,82 @@ def _classes_with_no_pictures(run: Run, shared: ExperimentCache) -> list[str]:
 def _versions() -> dict[str, str]:
     ours = {"c2c-hf": __version__, "c2c-hf source": source_digest(), "python": python_version()}
     return ours | {name: version(name) for name in _LIBRARIES}
+
+
+def _run_steps(run: Run, shared: ExperimentCache, tuning: Tuning, settings: Values) -> tuple[SavedRun, Fit | None]:
+    """At each step, fit on everything stored so far and test on every step so far. Also returns the last fit."""
+    benchmark, training, embedded = shared.benchmark(run), shared.training_set(run), shared.embedded(run)
+    network = shared.pipeline(run).backbones[0].classifier
+    test, rows, watch = benchmark.test, training.rows, Stopwatch()
+    everything = range(len(benchmark.classes))
+    fitted: Fit | None = None
+    matrix, steps = [], []
+    for t, step in enumerate(benchmark.steps):
+        stored = np.array([index for index, row in enumerate(rows) if row.step <= t], int)
+        learned = sorted({rows[index].label for index in stored})
+        tested = np.unique(np.concatenate(test.members[: t + 1]))
+        features = [backbone.take(tested) for backbone in embedded.test]
+        if tuning.head == "zero-shot":
+            learned = sorted({label for labels in benchmark.brings[: t + 1] for label in labels})
+            # This head reads the classes' names, and of the features only their width and length.
+            classes = without_empty_classes(replace(embedded.training, labels=np.array(learned), features=features))
+            scores = fit_zero_shot(classes, np.empty(0), tuning).logits(features)
+        elif len(learned) < 2:  # With one class there is only one answer.
+            scores = np.zeros((len(tested), 1))
+        else:
+            examples, validation = without_empty_classes(embedded.training.take(stored)), embedded.validation
+            with watch("clean and train"):
+                fitted = fit(examples, tuning, previous=fitted, validation=validation, network=network, novelty=False)
+            with watch("test"):
+                scores = fitted.logits(features, [test.pictures[index] for index in tested])
+        # A class with no pictures has no column in the scores, so it is always wrong.
+        column = {label: -1 - label for label in everything} | {label: place for place, label in enumerate(learned)}
+        labels = np.array([column[label] for label in test.labels[tested]])
+        right = metrics.hits(scores, labels)
+        matrix.append([float(right[np.searchsorted(tested, members)].mean()) for members in test.members[: t + 1]])
+        accuracies = cast(Accuracies, metrics.accuracy_report(scores, labels))
+        steps.append(
+            Timestep(
+                name=step.name,
+                classes=len(learned),
+                pictures=len(stored),
+                test_pictures=len(test.members[t]),
+                optimiser_steps=fitted.optimiser_steps if fitted else 0,
+                effective_epochs=fitted.effective_epochs if fitted else 0,
+                chosen_epoch=fitted.chosen_epoch if fitted else 0,
+                **accuracies,
+            )
+        )
+    sizes = [len(members) for members in test.members]
+    per_class = metrics.per_class_accuracy(scores, labels)
+    result = RunResult(
+        optimiser_steps=sum(step["optimiser_steps"] for step in steps),
+        accuracy_matrix=matrix,
+        average_incremental_accuracy=metrics.average_incremental_accuracy(matrix, sizes),
+        forgetting=metrics.forgetting(matrix),
+        backward_transfer=metrics.backward_transfer(matrix),
+        **accuracies,
+        per_class={benchmark.classes[label].name: per_class[at] for label, at in column.items() if at in per_class},
+        timesteps=steps,
+        pictures=_counts(training, fitted.verdicts.reasons if fitted else [""] * len(rows)),
+        warnings=list(fitted.warnings) if fitted else [],
+        settings=settings,
+    )
+    return {"result": result, "seconds": watch.seconds}, fitted
+
+
+def _counts(training: TrainingSet, reasons: Sequence[str]) -> PictureCounts:
+    judged = list(zip(training.rows, reasons, strict=True))
+    by_engine: dict[str, Counter[str]] = {}
+    for (engine, reason), count in (training.lost + Counter((r.engine, why or "kept") for r, why in judged)).items():
+        by_engine.setdefault(engine, Counter(found=0, kept=0)).update({"found": count, reason: count})
+    by_reason = sum(by_engine.values(), Counter())
+    kinds, dropped = Counter(row.kind for row, _ in judged), Counter(row.kind for row, why in judged if why)
+    return {
+        "found": by_reason.pop("found", 0),
+        "kept": by_reason.pop("kept", 0),
+        "test_duplicates": by_reason[TEST_DUPLICATE],
+        "by_engine": {engine: dict(counts) for engine, counts in by_engine.items()},
+        "by_reason": by_reason,
+        "dropped_share": {kind: dropped[kind] / count for kind, count in sorted(kinds.items()) if len(kinds) > 1},
+    }

@@ -8,7 +8,7 @@ from typing import Any
 
 from c2c_hf.core.classlist import class_key
 from c2c_hf.core.messages import C2CError
-from c2c_hf.experiments.settings import Setup
+from c2c_hf.experiments.recipe import Setup
 from c2c_hf.readers.tables import lies_within, parse_date
 
 # The scenarios in which every step has every class, and the column that says a picture's step.

@@ -14,7 +14,7 @@ from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.views import shrink
 from c2c_hf.experiments.benchmark import Benchmark, Split
-from c2c_hf.experiments.settings import Setup
+from c2c_hf.experiments.recipe import Setup
 from c2c_hf.gather import Wanted
 from c2c_hf.pipeline import AVOIDED, Pipeline, examples_of
 from c2c_hf.search import Query, queries_for

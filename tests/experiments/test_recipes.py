@@ -5,8 +5,8 @@ import pytest
 from c2c_hf import fit
 from c2c_hf.core.messages import C2CError
 from c2c_hf.experiments import scenarios
-from c2c_hf.experiments.papers import figure_for, quoted_tables
 from c2c_hf.experiments.recipe import load_recipe, shipped_recipes
+from c2c_hf.experiments.results import figure_for, quoted_tables
 
 
 def load(text, **overrides):
