@@ -223,6 +223,15 @@ class Store:
     def links_giving(self, picture: str) -> list[Outcome]:
         return list(LINKS.select(self.connection, "WHERE picture = ?", picture))
 
+    def classes_holding(self, picture: str) -> list[int]:
+        """The ids of the classes in which a picture shows."""
+        select = """
+            SELECT DISTINCT coalesce("to", hits.class_id) FROM links JOIN hits USING (url)
+            LEFT JOIN decisions ON decisions.class_id = hits.class_id AND hash = picture AND NOT labelled
+            WHERE picture = ?
+        """
+        return [id for (id,) in self.connection.execute(select, (picture,))]
+
     def lost_links(self) -> list[tuple[StoredHit, Outcome]]:
         return list(self.found("status = 'lost' AND NOT local"))
 

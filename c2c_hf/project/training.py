@@ -16,7 +16,7 @@ from c2c_hf.fit import Fit, fit, rows_needed, update
 from c2c_hf.pipeline import AVOIDED, Pipeline, examples_of
 from c2c_hf.project.rows import Rows, StoredPictures, is_trusted
 from c2c_hf.project.store import RESULTS, VERDICTS, Category, Store, Verdict
-from c2c_hf.stats.summary import Summary
+from c2c_hf.stats.summary import NeedsClasses, NeedsFullFit, Summary
 
 # A smaller project is refitted in about a second, and so always gets the model of learning all its classes at once.
 UPDATE_FROM = 5000
@@ -92,7 +92,7 @@ def fit_all(store: Store, pipeline: Pipeline, classes: Sequence[Category]) -> Fi
 
 
 def fit_changes(
-    store: Store, pipeline: Pipeline, classes: Sequence[Category], changed: Collection[int], was: Mapping[int, str]
+    store: Store, pipeline: Pipeline, classes: Sequence[Category], changed: set[int], was: Mapping[int, str]
 ) -> Fit | None:
     """Update the last fit for the classes with these ids. None if a full fit is needed.
 
@@ -101,11 +101,35 @@ def fit_changes(
     if not (saved := store.read_bytes(RESULTS, "summary")):
         return None
     earlier = Summary.from_arrays(safetensors.numpy.load(saved))
+    while True:
+        try:
+            return _update(store, pipeline, classes, changed, was, earlier)
+        except NeedsClasses as also:
+            if not (more := {each.id for each in classes if each.name in also.names} - changed):
+                return None
+            changed = changed | more
+        except NeedsFullFit:
+            return None
+
+
+def _update(
+    store: Store,
+    pipeline: Pipeline,
+    classes: Sequence[Category],
+    changed: set[int],
+    was: Mapping[int, str],
+    earlier: Summary,
+) -> Fit:
     in_model = set(earlier.names)
     rows, avoided = _without_avoided(candidate_rows(store, [each for each in classes if each.id in changed]), pipeline)
+    # A picture that two classes claim is judged for both, so a new claim or a decision concerns the other class too.
+    disputed = rows.table["hash"][np.isnan(rows.table["weight"]) | rows.table["trusted"]]
+    holders = {id for hash in disputed.tolist() for id in store.classes_holding(hash.decode())} - changed
+    if names := [each.name for each in classes if each.id in holders]:
+        raise NeedsClasses(names)
     others = [each for each in classes if each.id not in changed and each.name in in_model]
     if len(rows.classes) + len(others) < 2:
-        return None
+        raise NeedsFullFit("fewer than two classes are left")
     samples = np.fromiter(_kept_rows(store, others, rows_needed(earlier)), _ROW)
     both = TrainingRows(
         sorted([*rows.classes, *others], key=lambda each: class_key(each.name)), np.concatenate([rows.table, samples])
@@ -119,10 +143,9 @@ def fit_changes(
         changed=[each.name for each in rows.classes],
         renamed={each.name: old for each in rows.classes if (old := was.get(each.id)) in in_model and old != each.name},
     )
-    if result:
-        pipeline.progress("clean", 1, 1)
-        _write(store, changed, both.table, avoided, result)
-        _save_summary(store, result)
+    pipeline.progress("clean", 1, 1)
+    _write(store, changed, both.table, avoided, result)
+    _save_summary(store, result)
     return result
 
 

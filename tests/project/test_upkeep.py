@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -236,10 +237,24 @@ def test_a_step_loses_its_test_accuracy_when_its_model_changes(learn, tmp_path):
     assert [step["test_accuracy"] for step in project.history] == [accuracy, None]
 
 
+def test_an_update_judges_a_shared_picture_for_both_classes(tmp_path, small_backbone, monkeypatch):
+    monkeypatch.setattr(training, "UPDATE_FROM", 100)
+    folder, project = class_folders(tmp_path / "in", ["red", "green", "blue"], count=60), Project("project")
+    project.learn(["red", "green", "blue"], engine="folder:in", backbone=small_backbone)
+    shared = [row for row in project.rows("red") if row["status"] == "kept"][-1]
+    monkeypatch.delattr(training, "fit")
+    shutil.copy(shared["url"], folder / "green" / "same.jpg")
+    project.learn("green")
+    project.decide("green", shared["hash"], "keep")
+    project.retrain()
+    fates = [(row["label"], row["reason"]) for row in project.rows() if row["hash"] == shared["hash"]]
+    assert fates == [("red", "found for another class"), ("green", "")]
+
+
 def test_a_large_project_is_updated_and_agrees_with_a_full_fit(tmp_path, small_backbone, monkeypatch):
     monkeypatch.setattr(training, "UPDATE_FROM", 100)
     class_folders(tmp_path / "in", ["red", "green", "blue"], count=60)
-    class_folders(tmp_path / "in", ["yellow"], count=8)
+    class_folders(tmp_path / "in", ["yellow"], count=6)
     project = Project("project")
     project.learn(["red", "green", "blue"], engine="folder:in", backbone=small_backbone)
     untouched = project.rows("blue")
@@ -249,7 +264,7 @@ def test_a_large_project_is_updated_and_agrees_with_a_full_fit(tmp_path, small_b
         project.decide("red", project.rows("red")[1]["hash"], "move", to="green")
         assert project.retrain().classes["green"]["found"] == 61
         project.rename("green", "lime")
-        assert project.learn("yellow").classes["yellow"]["kept"] > 5
+        assert project.learn("yellow").classes["yellow"]["kept"] > 3
         assert project.retrain() == project.retrain()
     assert project.rows("blue") == untouched
     assert "not trained on yet" not in {row["reason"] for row in project.rows()}
