@@ -16,6 +16,7 @@ Value = TypeVar("Value")
 
 PathLike = str | os.PathLike[str]
 Several = PathLike | Sequence[PathLike]
+_FLAG_WORDS = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(["false", "no", "off", "0"], False)
 
 
 class Option(Generic[Given, Value]):
@@ -92,6 +93,7 @@ def number(wanted: str, holds: Callable[[float], bool]) -> Callable[[Any], float
 
 
 def flag(value: Any) -> bool:
+    value = _FLAG_WORDS.get(value.strip().lower()) if isinstance(value, str) else value
     if value not in (True, False):
         raise ValueError("true or false")
     return bool(value)
