@@ -21,6 +21,12 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "CLIP": _CROPPING,
     "Bit": _CROPPING,
 }
+_CROP_PCT: dict[str, dict[str, Any]] = {
+    "ConvNext": {"size": 384, "resample": 3},  # ResNet and RegNet use it too.
+    "PoolFormer": {"size": 224, "resample": 3, "image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)},
+}
+_PIXEL_VALUES = ("resample", "do_rescale", "rescale_factor", "do_normalize", "image_mean", "image_std")
+UNCROPPED_TIMM = {"crop_mode": "squash", "crop_pct": 1.0}  # What `uncropped` does, for timm's `pretrained_cfg`.
 _LONGEST_RATIO = 8
 
 
@@ -36,11 +42,9 @@ class Preprocessing:
     @classmethod
     def of(cls, processor: Mapping[str, Any]) -> "Preprocessing | None":
         """None if the processor does anything else."""
-        name = processor.get("image_processor_type") or processor.get("feature_extractor_type") or ""
-        family = name.partition("ImageProcessor")[0].partition("FeatureExtractor")[0]
+        family, settings = _with_defaults(processor)
         if family not in _DEFAULTS:
             return None
-        settings = _DEFAULTS[family] | {key: value for key, value in processor.items() if value is not None}
         size = settings["size"]
         keep_ratio = family in ("CLIP", "Bit") if isinstance(size, int) else "shortest_edge" in size
         resize = _side(size)
@@ -66,6 +70,30 @@ class Preprocessing:
         """As torch models take it."""
         mean, deviation = np.array([self.mean, self.deviation], np.float32)
         return ((self.pixels(image) - mean) / deviation).transpose(2, 0, 1)
+
+
+def uncropped(config: Mapping[str, Any], processor: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of a stock processor that squeezes the whole picture into a square, where this one cuts one out."""
+    family, settings = _with_defaults(processor)
+    if family in _CROP_PCT:  # These cut while resizing, and have no switch for it. ViT's does the rest alike.
+        side = _side(settings["size"])
+        kept = {key: settings[key] for key in _PIXEL_VALUES if key in settings}
+        return {"image_processor_type": "ViTImageProcessor", "size": {"height": side, "width": side}, **kept}
+    if settings.get("do_center_crop") and (crop := settings.get("crop_size")):
+        if config.get("model_type") == "dinov2":
+            # It takes any size. At that of the crop its subjects would be smaller than usual, which costs a point.
+            crop = _side(settings.get("size", {})) or crop
+        size = {"height": crop, "width": crop} if isinstance(crop, int) else crop
+        return {**processor, "do_resize": True, "size": size, "do_center_crop": False}
+    return dict(processor)
+
+
+def _with_defaults(processor: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The processor's family, such as "CLIP", and its settings with those defaults that are known here."""
+    name = processor.get("image_processor_type") or processor.get("feature_extractor_type") or ""
+    family = name.partition("ImageProcessor")[0].partition("FeatureExtractor")[0]
+    given = {key: value for key, value in processor.items() if value is not None}
+    return family, (_DEFAULTS | _CROP_PCT).get(family, {}) | given
 
 
 def trim(image: Image.Image) -> Image.Image:

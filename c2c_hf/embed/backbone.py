@@ -46,9 +46,12 @@ class Backbone:
     precision: str | None = None  # The coarsest allowed, from `backends.PRECISIONS`.
 
     @classmethod
-    def open(cls, name: str | Path, *, precision: str | None = None) -> "Backbone":
-        """From a folder or a Hub id. Downloads and converts the first time; loads no weights."""
-        checkpoint = Checkpoint.find(name)
+    def open(cls, name: str | Path, *, precision: str | None = None, crop: bool = False) -> "Backbone":
+        """From a folder or a Hub id. Downloads and converts the first time; loads no weights.
+
+        It sees the whole picture. With `crop`, a backbone whose own processor cuts out the centre does so.
+        """
+        checkpoint = Checkpoint.find(name, crop=crop)
         is_folder = Path(name).expanduser().is_dir()
         return cls(
             str(checkpoint.folder if is_folder else name), encoder_of(checkpoint), open_text(checkpoint), precision

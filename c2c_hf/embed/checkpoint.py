@@ -11,6 +11,7 @@ import numpy as np
 
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.network import is_hub_id, stop_telemetry
+from c2c_hf.embed.architectures import UNCROPPED_TIMM, uncropped
 from c2c_hf.embed.storage import Tensors, key_of, load_settings, load_tensors, reading, stamp
 
 _INDEX = "model.safetensors.index.json"
@@ -59,11 +60,12 @@ def _converted_revision(repo: str, snapshot: Path) -> str | None:
 @dataclass(frozen=True)
 class Checkpoint:
     folder: Path
+    crop: bool = True  # If not, `config` and `processor` are changed so that the model sees the whole picture.
 
     @classmethod
-    def find(cls, name: str | Path) -> "Checkpoint":
+    def find(cls, name: str | Path, *, crop: bool = True) -> "Checkpoint":
         def fetch(name: str | Path) -> "Checkpoint":
-            return cls(locate(name, _FILES, lambda folder: cls(folder).is_complete()))
+            return cls(locate(name, _FILES, lambda folder: cls(folder).is_complete()), crop)
 
         found = fetch(name)
         if found.shards or Path(name).expanduser().is_dir() or "@" in str(name):
@@ -82,7 +84,10 @@ class Checkpoint:
     def config(self) -> dict[str, Any]:
         if not (self.folder / "config.json").exists():
             raise C2CError(f"{self.folder} has no config.json. Give a folder that `save_pretrained` wrote.")
-        return load_settings(self.folder / "config.json")
+        config = load_settings(self.folder / "config.json")
+        if "pretrained_cfg" in config and not self.crop:
+            config["pretrained_cfg"] |= UNCROPPED_TIMM
+        return config
 
     @cached_property
     def processor(self) -> dict[str, Any]:
@@ -92,7 +97,8 @@ class Checkpoint:
         settings = settings or (load_settings(alone) if alone.exists() else {})
         if settings and self.config.get("model_type") == "vit" and "feature_extractor_type" not in settings:
             settings = {"image_processor_type": "ViTImageProcessor", **settings}  # The first ViTs name no class.
-        return {key: value for key, value in settings.items() if key not in ("processor_class", "auto_map")}
+        settings = {key: value for key, value in settings.items() if key not in ("processor_class", "auto_map")}
+        return settings if self.crop else uncropped(self.config, settings)
 
     @cached_property
     def shards(self) -> list[Path]:

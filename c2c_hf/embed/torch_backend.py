@@ -14,7 +14,7 @@ from PIL import Image
 from safetensors import SafetensorError
 
 from c2c_hf.core.messages import C2CError
-from c2c_hf.embed.architectures import FOLDED, Preprocessing, trim
+from c2c_hf.embed.architectures import FOLDED, UNCROPPED_TIMM, Preprocessing, trim
 from c2c_hf.embed.checkpoint import Checkpoint
 from c2c_hf.embed.encoder import WEIGHTS, VisionEncoder
 from c2c_hf.embed.storage import load_tensors, writing
@@ -37,7 +37,9 @@ def load_processor(folder: Path, settings: Mapping[str, Any]) -> Callable[[Image
         return preprocessing.normalised
     with _loading(folder):
         processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
-    return lambda image: processor(trim(image), return_tensors="pt")["pixel_values"][0].numpy()
+    is_timm = not settings
+    squashes = processor.data_config["crop_mode"] == "squash" if is_timm else "height" in str(settings.get("size"))
+    return lambda image: processor(image if squashes else trim(image), return_tensors="pt")["pixel_values"][0].numpy()
 
 
 def features_of(network: Any, pixels: Any, *, has_head: bool) -> Any:
@@ -75,6 +77,8 @@ def convert_with_torch(checkpoint: Checkpoint, folder: Path) -> VisionEncoder:
             raise C2CError(
                 f"A {config.model_type} model does not turn one picture into one vector. Choose another backbone."
             ) from error
+    if "pretrained_cfg" in checkpoint.config and not checkpoint.crop:
+        network.config.pretrained_cfg |= UNCROPPED_TIMM
     size = round(max(pixels.shape[2:]) / _CROP_SHARE)
     return write_network(network, folder, checkpoint.processor, has_head=has_head, width=width, size=size)
 

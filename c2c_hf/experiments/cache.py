@@ -106,13 +106,15 @@ class ExperimentCache(ExitStack):
     def _pipeline(self, setup: Setup) -> Pipeline:
         def make() -> Pipeline:
             pipeline = self.enter_context(Pipeline(setup, self._folder, self._progress, setup))
-            pipeline.backbones = list(map(self._backbone, setup.backbone))
+            pipeline.backbones = [self._backbone(name, crop=setup.crop) for name in setup.backbone]
+            if setup.clean_backbone:
+                pipeline.cleaning_backbone = self._backbone(setup.clean_backbone, crop=setup.crop)
             # Experiments can share a cache, so each size of picture has a folder of its own.
             size = pipeline.pictures.size
             pipeline.pictures = PictureStore(self._folder / f"downloads-{size}px" / "pictures", size)
             return pipeline
 
-        return self._once(("pipeline", setup.key(PipelineSettings.options() | RunOptions.options())), make)
+        return self._once(("pipeline", setup.key([*PipelineSettings.options(), *RunOptions.options(), "crop"])), make)
 
     def _labelled_sets(self, run: Run) -> LabelledSets:
         def download(links: Sequence[str]) -> dict[str, Picture]:

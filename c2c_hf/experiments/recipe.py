@@ -47,6 +47,7 @@ class Setup(RunOptions, PipelineSettings):
     backbone: Option[Several, list[str]] = Option(PipelineSettings().backbone, several, typed=list[str])
     clean_backbone: Option[PathLike, str | None] = Option(None, text)
 
+    crop: Option[bool, bool] = Option(False, flag)
     per_class: Option[int | str, int | str | None] = Option(None, either(whole(), one_of("all")))  # type: ignore[assignment]
 
     scenario: Option[str, str] = Option("single", one_of(*_SCENARIOS))
@@ -90,7 +91,7 @@ class Setup(RunOptions, PipelineSettings):
     @property
     def pictures_key(self) -> str:
         """Equal for runs that also train on the same pictures."""
-        return self.key(name for name in self.options() if name not in ("backbone", "clean_backbone"))
+        return self.key(name for name in self.options() if name not in ("backbone", "clean_backbone", "crop"))
 
 
 @dataclass(frozen=True, eq=False)

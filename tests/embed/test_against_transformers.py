@@ -19,6 +19,7 @@ from c2c_hf.embed.cpu.vision import _pool
 from c2c_hf.embed.cpu.weights import tower
 from c2c_hf.embed.text import load_tokenizer
 from tests.support.backbones import FAMILIES, blotches, cosines
+from tests.support.models import SIZE
 
 
 def stock_pixels(folder, pictures):
@@ -48,9 +49,21 @@ def run(backbone, backend, pictures):
 @pytest.mark.parametrize("precision", [None, "torch"])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_features_are_those_of_plain_torch(family, precision, folders, pictures):
-    features = Backbone.open(folders(family), precision=precision).features(pictures, exact=True)
+    features = Backbone.open(folders(family), precision=precision, crop=True).features(pictures, exact=True)
     tolerance = 1e-2 if family == "siglip" else 1e-4  # A thousandth of the tokens leaks through the folded pooling.
     np.testing.assert_allclose(features.vectors, stock_vectors(family, folders(family), pictures), atol=tolerance)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_whole_picture_is_squeezed_into_a_square(family, folders, pictures):
+    stock, ours = (Backbone.open(folders(family), crop=crop).encoder for crop in (True, False))
+    assert (stock.fingerprint == ours.fingerprint) == (family in ("siglip", "vit"))
+    settings = transformers.AutoImageProcessor.from_pretrained(folders(family))
+    side = 36 if family == "dinov2" else SIZE
+    for picture in pictures:
+        squeezed = np.asarray(picture.open().resize((side, side), settings.resample)) / 255
+        expected = ((squeezed - settings.image_mean) / settings.image_std).transpose(2, 0, 1)
+        np.testing.assert_allclose(Preprocessing.of(ours.processor).normalised(picture.open()), expected, atol=1e-5)
 
 
 @pytest.mark.skipif(not gains_from_int8(), reason="int8 is not used on this processor")
@@ -58,7 +71,9 @@ def test_features_are_those_of_plain_torch(family, precision, folders, pictures)
 @pytest.mark.parametrize("family", ["dinov2", "siglip", "clip", "vit"])
 def test_int8_features_are_close_to_plain_torch(family, precision, folders, pictures):
     expected = stock_vectors(family, folders(family), pictures)
-    found = run(Backbone.open(folders(family)), Backend("cpu", "openvino", precision, quantised=True), pictures)
+    found = run(
+        Backbone.open(folders(family), crop=True), Backend("cpu", "openvino", precision, quantised=True), pictures
+    )
     centre = expected.mean(0)  # What all pictures share would hide errors in what tells them apart.
     assert cosines(found - centre, expected - centre).min() > 0.98
     assert not np.allclose(found, expected, atol=1e-5)
@@ -87,7 +102,7 @@ def test_dinov2_positions_are_resized_to_the_processors_size(folders, pictures, 
     folder = shutil.copytree(folders("dinov2"), tmp_path / "model")
     processor = {"image_processor_type": "BitImageProcessor", "size": 30, "crop_size": 27}
     (folder / "preprocessor_config.json").write_text(json.dumps(processor))
-    backbone = Backbone.open(folder)
+    backbone = Backbone.open(folder, crop=True)
     assert backbone.route(exact=True).runtime == "openvino"
     found = backbone.features(pictures, exact=True).vectors
     np.testing.assert_allclose(found, stock_vectors("dinov2", folder, pictures), atol=1e-4)
@@ -126,7 +141,7 @@ def test_zero_shot_logits_are_the_models_own(family, precision, folders, picture
     with torch.inference_mode():
         model = transformers.AutoModel.from_pretrained(folder)
         expected = model(pixel_values=stock_pixels(folder, pictures), **tokens)
-    features = Backbone.open(folder, precision=precision).features(pictures, exact=True)
+    features = Backbone.open(folder, precision=precision, crop=True).features(pictures, exact=True)
     text, image = features.text, expected.image_embeds.numpy()
     np.testing.assert_allclose(text.encode(prompts), expected.text_embeds, atol=1e-5)
     np.testing.assert_allclose(

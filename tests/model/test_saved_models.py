@@ -6,9 +6,12 @@ import sys
 import numpy as np
 import pytest
 import torch
+import transformers
+from PIL import Image
 from transformers import pipeline
 
 from c2c_hf.core.messages import C2CError
+from c2c_hf.core.pictures import Picture
 from c2c_hf.core.predictors import Layers, Neighbours, joined
 from c2c_hf.core.vectors import softmax, unit
 from c2c_hf.embed import Backbone
@@ -46,6 +49,34 @@ def test_the_stock_pipeline_gives_our_scores(family, folders, pictures, tmp_path
     ours = Classifier.from_pretrained(folder).scores(pictures)
     np.testing.assert_allclose(stock_scores(folder, pictures), ours, atol=1e-4)
     assert Manifest.read(folder).stock
+
+
+@pytest.mark.parametrize("width", [120, 480])
+@pytest.mark.parametrize("family", [*FAMILIES, "DeiT", "PoolFormer"])
+def test_a_subject_at_the_end_of_a_wide_picture_is_seen_by_both_loaders(family, width, folders, tmp_path):
+    def with_subject(colour):
+        image = Image.new("RGB", (width, 40), "grey")
+        image.paste(colour, (0, 0, width // 8, 40))
+        image.save(tmp_path / f"{colour}.png")
+        return Picture.of(tmp_path / f"{colour}.png")
+
+    source = folders(family) if family in FAMILIES else shutil.copytree(folders("resnet"), tmp_path / "backbone")
+    if family not in FAMILIES:
+        getattr(transformers, f"{family}ImageProcessorPil")().save_pretrained(source)
+    backbone, wide = Backbone.open(source), [with_subject("red"), with_subject("blue")]
+    red, blue = backbone.features(wide, exact=False).vectors
+    assert np.abs(red - blue).max() > 0.01
+    folder = saved(backbone, tmp_path / "model")
+    np.testing.assert_allclose(stock_scores(folder, wide), Classifier.from_pretrained(folder).scores(wide), atol=1e-4)
+
+
+def test_a_model_that_was_saved_with_a_crop_keeps_it(folders, pictures, tmp_path):
+    cropping, whole = Backbone.open(folders("dinov2"), crop=True), Backbone.open(folders("dinov2"))
+    cache = tmp_path / "features"
+    uncropped = whole.features(pictures, exact=True, cache=cache).vectors
+    (found,) = Classifier.from_pretrained(saved(cropping, tmp_path / "model")).features(pictures, cache)
+    np.testing.assert_array_equal(found.vectors, cropping.features(pictures, exact=True).vectors)
+    assert not np.allclose(found.vectors, uncropped, atol=1e-3)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

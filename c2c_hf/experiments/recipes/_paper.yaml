@@ -2,6 +2,7 @@
 engine: [bing, flickr, google, duckduckgo]
 per_class: all
 backbone: mocov3-resnet50  # A local folder, made from the MoCoV3 checkpoint: see docs/experiments.md.
+crop: true
 clean: none
 sampling: balanced
 early_stop: none

@@ -4,6 +4,7 @@ scenario: single
 engine: [bing]
 per_class: 100
 backbone: timm/vgg16.tv_in1k  # Needs the `timm` extra.
+crop: true
 head: finetune
 clean: update-drop
 sampling: uniform
