@@ -67,7 +67,7 @@ def learn(folder: Folder, options: LearnOptions, progress: Progress) -> Report:
             warnings.append(
                 f"The project's copies of {counted(len(lost), 'picture')} were lost; {fetched:,} came again."
             )
-        if follow_files(folder, store, pipeline.pictures):
+        if follow_files(folder, store, pipeline.pictures, warnings):
             tasks = _every_search(state)  # A file may have moved to another class.
 
         # 3. Search, download and embed what each search lacks. The hits are staged, so a kill changes no class.

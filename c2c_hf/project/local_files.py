@@ -2,19 +2,23 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
+from c2c_hf.core.classlist import class_key, folder_keys
 from c2c_hf.core.database import transaction
 from c2c_hf.core.messages import C2CError, counted, listed
-from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture
+from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture, picture_files
 from c2c_hf.download import Outcome
+from c2c_hf.download.ledger import LINKS
 from c2c_hf.embed import forget
 from c2c_hf.gather import copy_file
 from c2c_hf.project.folder import Folder
-from c2c_hf.project.store import LABELLED, Store, StoredHit
+from c2c_hf.project.store import LABELLED, Category, Store, StoredHit
 from c2c_hf.readers.labelled import read_labelled
 
 
@@ -29,7 +33,7 @@ def _path(url: str) -> str:
 
 
 def stamp_of(path: str) -> str | None:
-    """None if there is no such file. The time of the last status change shows a replacement that kept the other two."""
+    """None if the file is out of reach. `ctime` reveals a replacement that has the same size and `mtime`."""
     try:
         status = Path(path).stat()
     except OSError:
@@ -91,29 +95,65 @@ class OwnPictures:
         store.put_hits(hit for hit, _ in self.hits)
 
 
-def follow_files(folder: Folder, store: Store, pictures: PictureStore) -> bool:
+def follow_files(folder: Folder, store: Store, pictures: PictureStore, warnings: list[str]) -> bool:
     """Read again the files that were replaced, and forget those that have left a `folder:` engine.
 
-    Returns whether any had, so that the caller can look for files that moved or can take their place.
+    Returns whether that engine should be searched again, for files that have moved or can take their place.
     """
     specs = (spec.partition(":") for spec in store.state.settings.engine)
-    # An empty or missing folder may be a disk that is not mounted.
-    roots = [path for name, _, path in specs if name == "folder" and any(Path(path).glob("*"))]
-    gone, changed = [], []
-    for hit, outcome in store.found("local AND NOT labelled"):
-        if (stamp := stamp_of(_path(hit.url))) is None:
-            if hit.engine == "folder" and any(Path(hit.url).is_relative_to(root) for root in roots):
-                gone.append(hit)
-        elif stamp != hit.stamp:
-            changed.append((replace(hit, stamp=stamp), outcome))
-    outcomes = [replace(copy_file(_path(hit.url), pictures), url=hit.url) for hit, _ in changed]
-    if gone or changed:
-        with transaction(store.connection):
-            store.delete_hits(gone)
-            store.put_hits(hit for hit, _ in changed)
-            store.put_outcomes(outcomes)
+    roots, connection = [Path(path) for name, _, path in specs if name == "folder"], store.connection
+    missing: dict[tuple[Path, int], list[str]] = defaultdict(list)  # By the engine's folder and the class's id.
+    stamps: dict[str, str] = {}  # Of the files that may have changed.
+    select = "SELECT class_id, url, engine, stamp FROM hits WHERE local AND NOT labelled"
+    for id, url, engine, known_stamp in connection.execute(select):
+        if stamp := stamp_of(_path(url)):
+            if stamp != known_stamp:
+                stamps[url] = stamp
+        elif engine == "folder" and (root := next(filter(Path(_path(url)).is_relative_to, roots), None)):
+            missing[root, id].append(url)
+
+    categories, gone, absent = {each.id: each for each in store.state.classes}, [], defaultdict(list)
+    for (root, id), urls in missing.items():
+        if _has_pictures(root, categories[id]):
+            gone += [(id, url) for url in urls if _is_deleted(_path(url))]
+        else:  # Its disk may not be mounted, or the user cleared the folder because the project has copies.
+            absent[root].append(categories[id].name)
+    for root, names in absent.items():
+        warnings.append(
+            f"{root} no longer has pictures of {listed(names)}, so the project's copies were used. "
+            "`c2c remove` forgets a class."
+        )
+    if gone:
+        paths = listed([url for _, url in gone], 3, str)
+        warnings.append(f"Forgot {counted(len(gone), 'picture')} whose files were deleted or moved: {paths}.")
+
+    copies = (replace(copy_file(_path(url), pictures), url=url) for url in stamps)
+    replaced = [copy for copy in copies if copy not in LINKS.select(connection, "WHERE url = ?", copy.url)]
+    warnings += [f"Skipped {copy.url}: {copy.reason}" for copy in replaced if not copy.picture]
+    if gone or stamps:
+        with transaction(connection):
+            connection.executemany("DELETE FROM hits WHERE class_id = ? AND url = ? AND NOT labelled", gone)
+            connection.executemany("UPDATE hits SET stamp = ?2 WHERE url = ?1 AND NOT labelled", stamps.items())
+            store.put_outcomes(replaced)
             folder.expect_sweep(store)
-    return bool(gone) or outcomes != [outcome for _, outcome in changed]
+    return bool(roots and (gone or replaced))
+
+
+def _has_pictures(root: Path, category: Category) -> bool:
+    """Whether the folder of a `folder:` engine still has a sub-folder for this class, with a picture in it."""
+    names = [category.name, *(query for search in category.searches for query in search["queries"])]
+    keys = {key for name in names for key in folder_keys(name)}
+    children = chain(root.glob("*/"), root.glob("*/*/"))  # Classes may lie inside a folder for a domain or a date.
+    return any(class_key(child.name) in keys and picture_files(child) for child in children)
+
+
+def _is_deleted(path: str) -> bool:
+    """Any other error, such as a refused permission, does not show that the file has gone."""
+    try:
+        Path(path).stat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
 
 
 def damaged_pictures(folder: Folder, store: Store, *, decode: bool) -> list[str]:

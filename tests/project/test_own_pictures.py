@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import unicodedata
 from pathlib import Path
 
@@ -144,3 +145,27 @@ def test_an_empty_step_does_not_say_that_the_class_was_lost(learn, colours):
 def test_the_contact_sheet_has_the_letters_of_a_name(title):
     font = title_font(title)
     assert len({bytes(font.getmask(letter)) for letter in title}) == len(set(title))
+
+
+def test_a_folder_that_is_cleared_for_the_next_class_costs_no_earlier_class(tmp_path, small_backbone):
+    inbox, project = class_folders(tmp_path / "inbox", ["red", "green"], count=4), Project("project")
+    first = project.learn(["red", "green"], engine="folder:inbox", backbone=small_backbone, clean="none")
+    shutil.rmtree(inbox)
+    class_folders(inbox, ["blue"], count=4)
+    report = project.learn("blue")
+    assert report.classes.items() > first.classes.items()
+    assert any("no longer has pictures of 'red', 'green'" in warning for warning in report.warnings)
+
+
+@pytest.mark.parametrize("name", ["in", *[os.fsdecode(b"caf\xe9")] * (sys.platform == "linux")])
+def test_a_deleted_file_is_named_as_it_leaves_also_after_a_rename(tmp_path, small_backbone, name):
+    root, project = class_folders(tmp_path / name, ["red", "green"], count=4), Project("project")
+    project.learn(["red", "green"], engine=f"folder:{root}", backbone=small_backbone, clean="none")
+    project.rename("red", "scarlet")
+    (root / "red" / "001.jpg").unlink()
+    report = project.learn()
+    assert report.classes["scarlet"]["found"] == 3
+    assert any("Forgot 1 picture" in warning and "001.jpg" in warning for warning in report.warnings)
+    (root / "red").rename(root / "scarlet")
+    assert project.learn().classes == report.classes
+    assert {Path(row["url"]).parent.name for row in project.rows()} == {"scarlet", "green"}
