@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -15,7 +15,7 @@ Given = TypeVar("Given")
 Value = TypeVar("Value")
 
 PathLike = str | os.PathLike[str]
-Several = PathLike | Sequence[PathLike]
+Several = PathLike | Iterable[PathLike]
 _FLAG_WORDS = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(["false", "no", "off", "0"], False)
 
 
@@ -122,14 +122,14 @@ def either(first: Callable[[Any], Given], second: Callable[[Any], Value]) -> Cal
 
 
 def text(value: Any) -> str:
-    if isinstance(value, bool | Mapping | list | tuple | set):
+    if isinstance(value, bool | Iterable) and not isinstance(value, str):
         raise ValueError("text")
     return str(value).strip()
 
 
 def several(value: Any) -> list[str]:
-    """One text or a list of them, without blanks or repeats."""
-    values = value if isinstance(value, list | tuple | set) else [value]
+    """One text or any collection of them, such as a dataset's column, as a list without blanks or repeats."""
+    values = value if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping) else [value]
     return list(dict.fromkeys(filter(None, map(text, values))))
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Concatenate, ParamSpec
 import numpy as np
 
 from c2c_hf.config import LearnOptions, RunOptions, Settings
+from c2c_hf.core.database import DamagedDatabase
 from c2c_hf.core.files import folder_exists
 from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.core.options import PathLike, Several, place, several
@@ -232,8 +233,12 @@ class Project:
             to: The class to move them to.
         """
         self.require_learned()
+        try:
+            chosen = several(pictures)
+        except ValueError:
+            raise C2CError('Name each picture by text: the "hash" or "url" of its row, or its path.') from None
         with self.folder.writing() as store, self.folder.committing(store):
-            decisions.decide(store, label, several(pictures), action, to)
+            decisions.decide(store, label, chosen, action, to)
 
     def retrain(self, *, full: bool = False) -> Report:
         """Bring the model up to date with the project, with no search, and make again whatever is damaged.
@@ -241,7 +246,7 @@ class Project:
         Args:
             full: Fit on every picture. Otherwise a large project's model is only updated for the classes that changed.
         """
-        if not self.folder.database.exists():
+        with suppress(DamagedDatabase):  # `retrain` repairs it.
             self.require_learned()
         return editing.retrain(self.folder, self.progress, full)
 
