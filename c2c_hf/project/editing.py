@@ -31,7 +31,7 @@ Change = Callable[[Store, Pipeline], Sequence[str] | None]  # It may return warn
 
 def retrain(folder: Folder, progress: Progress, full: bool) -> Report:
     def look_for_damage(store: Store, pipeline: Pipeline) -> list[str]:
-        """It reads everything, so it is left out where a quick update is what is wanted."""
+        """This reads the whole store, so it is skipped when there are changes to apply, which should be quick."""
         if Rows(store).any_stale():
             return []
         if store.connection.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
@@ -85,13 +85,17 @@ def refresh(folder: Folder, allow_private_hosts: bool, progress: Progress) -> Re
     with folder.writing() as store, Pipeline(store.state.settings, folder.store, progress) as pipeline:
         folder.expect_sweep(store)  # So that even a killed run's withdrawals are deleted in the end.
         answers = _ask_again(folder, store, allow_private_hosts, progress)
+        stale = Rows(store).any_stale()  # Unlike `answers`, it also shows what a killed refresh found withdrawn.
         warnings = find_lost_pictures(folder, store, pipeline)
         # A spare download is in no class, so no refresh would ever check its link.
         store.forget_unused_links(spare_downloads=True)
         try:
-            with refitting(folder, store, pipeline) as notes:
+            # An update would keep the covariance, to which a withdrawn picture has contributed.
+            with refitting(folder, store, pipeline, full=stale) as notes:
                 pass
         except TooFewClasses:
+            if store.lost_links() and not answers["withdrawn"]:  # Lost copies are no reason to give up the model.
+                raise
             _remove_model(folder, store)
         warnings += notes + last_fit(store).warnings
     if answers["refused"]:
@@ -128,7 +132,7 @@ def _ask_again(folder: Folder, store: Store, allow_private_hosts: bool, progress
 
 
 def _remove_model(folder: Folder, store: Store) -> None:
-    """No model can be made without the withdrawn pictures, and none that was made with them may stay."""
+    """For when too few classes are left to retrain. The old model must go, since it learned withdrawn pictures."""
     shutil.rmtree(folder.model, ignore_errors=True)
     folder.sheet.unlink(missing_ok=True)
     with folder.committing(store):

@@ -52,14 +52,26 @@ def evaluate(
         warnings.append(
             f"Left out {counted(len(test.names) - len(rows), 'picture')} of {listed(unknown)}: never learned."
         )
-    if seen := _seen_in_training(folder, model, pictures):
-        warnings.append(
-            f"The model was trained on {seen:,} of these pictures or on copies, so the figure is kept off its card."
-        )
+    if doubt := _leak_warning(folder, model, pictures):
+        warnings.append(doubt)
     else:
         with suppress(Busy, OSError):  # The figure stands even where it cannot be noted, as in a read-only project.
             _note(folder, fit_id, result)
     return Evaluation(**result, warnings=warnings, unreadable=test.unreadable)
+
+
+def _leak_warning(folder: Folder, model: Classifier, pictures: Sequence[Picture]) -> str | None:
+    """None if the model is known never to have seen these pictures."""
+    try:
+        seen = _seen_in_training(folder, model, pictures)
+    except UnreadablePicture as error:
+        return (
+            f"The test pictures could not be compared with the training pictures ({error}), so the figure is kept "
+            "off the model's card. Run `c2c learn` to restore the project's copies."
+        )
+    if not seen:
+        return None
+    return f"The model was trained on {seen:,} of these pictures or on copies, so the figure is kept off its card."
 
 
 def _seen_in_training(folder: Folder, model: Classifier, pictures: Sequence[Picture]) -> int:
@@ -67,18 +79,14 @@ def _seen_in_training(folder: Folder, model: Classifier, pictures: Sequence[Pict
     with folder.reading() as store:
         hashes = np.fromiter(chain(store.trained_on(), store.unlabelled), "S64")
     trained, backbone = StoredPictures(folder.pictures, hashes), model.backbones[0]
-    try:
-        if len(trained) <= DECODED_UP_TO:
-            return int(CopyIndex(trained).contains(pictures).sum())
-        index = CopyIndex(trained, backbone.features(trained, exact=False, cache=folder.features).vectors)
-        return int(
-            index.contains(pictures, backbone.features(pictures, exact=True, cache=folder.features).vectors).sum()
-        )
-    except UnreadablePicture as error:
-        raise C2CError(f"A picture that the project keeps cannot be read ({error}). Run `c2c retrain`.") from error
+    if len(trained) <= DECODED_UP_TO:
+        return int(CopyIndex(trained).contains(pictures).sum())
+    index = CopyIndex(trained, backbone.features(trained, exact=False, cache=folder.features).vectors)
+    return int(index.contains(pictures, backbone.features(pictures, exact=True, cache=folder.features).vectors).sum())
 
 
 def _note(folder: Folder, fit_id: str | None, result: Evaluation) -> None:
+    """Put the result in the project's record, its history and the model's card."""
     with folder.writing() as store, folder.committing(store):
         if last_fit(store).id == fit_id:  # Otherwise the model has changed meanwhile.
             store.write(RESULTS, "evaluation", result)

@@ -62,8 +62,14 @@ def _refit(folder: Folder, store: Store, pipeline: Pipeline, warnings: list[str]
         filled, stale = Rows(store).standing()
     classes = model_classes(store, filled)
     if len(classes) < 2:
+        if store.lost_links():
+            raise TooFewClasses(
+                f"So many of the pictures in {folder.pictures.folder} are missing or damaged that fewer than two "
+                "classes have any. Run `c2c learn` to fetch them again."
+            )
         raise TooFewClasses
-    key = key_of(pipeline.key(store.state.settings.tuning), store.unlabelled)
+    empty = [category.name for category in store.state.classes if category.id not in filled]  # Warnings name them.
+    key = key_of(pipeline.key(store.state.settings.tuning), store.unlabelled, empty)
     described = [(category.id, category.name, category.suffix) for category in classes]
     changed = stale | {id for id, *_ in set(described) - set(last.classes)}
 
@@ -73,7 +79,8 @@ def _refit(folder: Folder, store: Store, pipeline: Pipeline, warnings: list[str]
             result = fit_changes(store, pipeline, classes, changed, {id: name for id, name, _ in last.classes})
         elif saved_fit_id(folder) == last.id and is_intact(folder.model):
             summaries = Rows(store).summaries(save=True)
-            if not folder.sheet.exists():
+            # The sheet also shows pictures that no fit sees, and one of those may have been withdrawn.
+            if store.connection.total_changes or not folder.sheet.exists():
                 _draw_sheet(folder, store, summaries)
             return False
     if result is None:

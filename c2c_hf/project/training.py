@@ -27,8 +27,9 @@ _ROW = np.dtype(
 
 
 class TooFewClasses(C2CError):
-    def __init__(self) -> None:
-        super().__init__("Fewer than two classes would have pictures; learn another class, or keep some pictures.")
+    def __init__(self, message: str = "") -> None:
+        usual = "Fewer than two classes would have pictures; learn another class, or keep some pictures."
+        super().__init__(message or usual)
 
 
 @dataclass(frozen=True)

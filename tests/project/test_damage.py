@@ -185,3 +185,23 @@ def test_a_read_only_project_can_be_evaluated(version):
         run = subprocess.run([sys.executable, "-c", AS_NOBODY, name], env=home, capture_output=True, text=True)
         assert run.stdout == "['red', 'green', 'blue'] 1.0\n", run.stderr
         assert snapshot(root / "project") == before
+
+
+def test_with_every_copy_lost_the_model_stays_and_the_remedy_is_named(learn, project, colours, tmp_path):
+    rows, model = project.rows(), snapshot(project.model_path)
+    shutil.rmtree(project.folder.pictures.folder)
+    result = project.evaluate(class_folders(tmp_path / "test", project.classes, count=2, first=500))
+    assert result["accuracy"] == 1 and "kept off" in result["warnings"][0]
+    for command in (project.retrain, project.refresh):  # Without its option, `refresh` reaches no link here.
+        with pytest.raises(C2CError, match=r"missing or damaged.*c2c learn"):
+            command()
+    assert snapshot(project.model_path) == model
+    learn([])
+    assert project.rows() == rows
+
+
+def test_a_project_whose_first_run_failed_has_nothing_to_retrain(learn):
+    with pytest.raises(C2CError):
+        learn(["nothing", "nowhere"])
+    with pytest.raises(C2CError, match="learned nothing yet"):
+        learn.project.retrain()

@@ -272,3 +272,40 @@ def test_a_large_project_is_updated_and_agrees_with_a_full_fit(tmp_path, small_b
     updated = [row["label"] for row in project.predict(test)]
     project.retrain(full=True)
     assert [row["label"] for row in project.predict(test)] == updated and len(set(updated)) == 4
+
+
+def test_a_withdrawal_is_never_a_mere_update(learn, colours, monkeypatch):
+    monkeypatch.setattr(training, "UPDATE_FROM", 10)
+    learn(["red", "green", "blue"])
+    monkeypatch.delattr(training, "update")
+    colours.replies["/red/0.jpg"] = 404
+    assert learn.project.refresh(allow_private_hosts=True)["withdrawn"] == 1
+
+
+def test_a_withdrawn_picture_that_was_dropped_leaves_the_contact_sheet(learn, colours):
+    learn(["red", "green"])
+    project = learn.project
+    project.decide("red", f"{colours.url}/red/0.jpg", "drop")
+    project.retrain()
+    before = project.folder.sheet.read_bytes()
+    colours.replies["/red/0.jpg"] = 404
+    project.refresh(allow_private_hosts=True)
+    assert project.folder.sheet.read_bytes() != before
+
+
+def test_a_class_with_no_pictures_is_no_longer_named_once_it_is_removed(learn):
+    learn(["red", "green", "blue"])
+    project = learn.project
+    project.decide("blue", (row["hash"] for row in project.rows("blue")), "drop")
+    assert any("'blue' has no pictures" in warning for warning in project.retrain().warnings)
+    assert not any("blue" in warning for warning in project.remove("blue").warnings)
+    assert "blue" not in (project.model_path / "README.md").read_text("utf-8")
+
+
+def test_pictures_are_named_by_a_column_of_the_dataset_and_not_by_rows(learn):
+    learn(["red", "green"])
+    project = learn.project
+    project.decide("red", project.dataset().select([0, 1])["hash"], "drop")
+    assert [row["decision"] for row in project.rows()[:3]] == ["drop", "drop", None]
+    with pytest.raises(C2CError, match='"hash" or "url"'):
+        project.decide("red", project.rows()[:2], "keep")
