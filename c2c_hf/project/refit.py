@@ -1,9 +1,11 @@
 """From a project's rows to its saved model. Nothing is fitted while the saved model is still valid."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+
+import numpy as np
 
 from c2c_hf.core.database import transaction
 from c2c_hf.core.files import json_bytes
@@ -17,7 +19,7 @@ from c2c_hf.project.decisions import extend_to_copies
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.local_files import damaged_pictures, recover_pictures
 from c2c_hf.project.results import CARD, FIT_ID, FitRecord, card, last_fit, save_fit, saved_fit_id
-from c2c_hf.project.rows import ClassSummary, Rows
+from c2c_hf.project.rows import ClassSummary, Rows, StoredPictures
 from c2c_hf.project.store import RESULTS, Store
 from c2c_hf.project.training import TooFewClasses, fit_all, fit_changes, model_classes
 from c2c_hf.report.sheet import Section, contact_sheet
@@ -58,11 +60,12 @@ def _refit(folder: Folder, store: Store, pipeline: Pipeline, warnings: list[str]
     last = last_fit(store)
     screened_by = _screen(folder, store, pipeline, last)
     filled, stale = Rows(store).standing()
-    if extend_to_copies(store, stale, folder.pictures):
+    banned = screened_by is not None and screened_by == last.screened_by and _screen_new(folder, store, pipeline, stale)
+    if extend_to_copies(store, stale, folder.pictures) or banned:
         filled, stale = Rows(store).standing()
     classes = model_classes(store, filled)
     if len(classes) < 2:
-        if store.lost_links():
+        if len(filled | {hit.class_id for hit, _ in store.lost_links()}) >= 2:
             raise TooFewClasses(
                 f"So many of the pictures in {folder.pictures.folder} are missing or damaged that fewer than two "
                 "classes have any. Run `c2c learn` to fetch them again."
@@ -130,6 +133,18 @@ def _screen(folder: Folder, store: Store, pipeline: Pipeline, last: FitRecord) -
             store.ban(pipeline.explicit([folder.pictures.get(str(link.picture)) for link in links]))
             after = links[-1].url
     return backbone.encoder.fingerprint if backbone else None
+
+
+def _screen_new(folder: Folder, store: Store, pipeline: Pipeline, class_ids: Collection[int]) -> bool:
+    """A run that is stopped can leave a downloaded picture unchecked. Returns whether any was found to be explicit."""
+    select = """
+        SELECT DISTINCT picture FROM hits JOIN links USING (url) WHERE class_id = ?1 AND NOT local
+        AND picture IS NOT NULL AND picture NOT IN (SELECT hash FROM verdicts WHERE class_id = ?1)
+    """
+    hashes = np.fromiter((hash for id in class_ids for (hash,) in store.connection.execute(select, (id,))), "S64")
+    explicit = pipeline.explicit(StoredPictures(folder.pictures, hashes))
+    store.ban(explicit)
+    return bool(explicit)
 
 
 def _draw_sheet(folder: Folder, store: Store, summaries: dict[int, ClassSummary]) -> None:

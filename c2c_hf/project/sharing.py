@@ -1,4 +1,4 @@
-"""A project on its way out, as an export or a push."""
+"""Exports a project's links, or pushes them to the Hub with its model."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -20,8 +20,12 @@ _MOST_SECTIONS = 40
 
 
 def export(folder: Folder, destination: Path) -> publish.Exported:
+    if folder.owns(destination.resolve()):
+        raise C2CError(f"{destination} lies among the project's own files, which it replaces. Name another folder.")
     with _held(folder) as store:
-        return publish.export(record(store), Rows(store), destination)
+        exported = publish.export(record(store), Rows(store), destination)
+        exported.warnings.extend(_unchecked(store))
+        return exported
 
 
 def push(folder: Folder, repo: str, *, private: bool, dry_run: bool, space: bool) -> publish.Pushed:
@@ -37,6 +41,7 @@ def push(folder: Folder, repo: str, *, private: bool, dry_run: bool, space: bool
             raise C2CError(f"A file in {folder.model} is missing or damaged. Run `c2c retrain` first.")
         send = publish.plan_push if dry_run else publish.push
         pushed = send(repo, folder.model, record(store), rows, private=private, space=space)
+        pushed.warnings.extend(_unchecked(store))
         if dry_run:
             _write_preview(folder, pushed)
         return pushed
@@ -44,10 +49,20 @@ def push(folder: Folder, repo: str, *, private: bool, dry_run: bool, space: bool
 
 @contextmanager
 def _held(folder: Folder) -> Iterator[Store]:
-    """Under the lock, so that the model, the links and the cards are of one moment."""
+    """The store under the writer's lock, so that no run can change the model or the links meanwhile."""
     with folder.writing() as store:
         folder.sweep(store)
         yield store
+
+
+def _unchecked(store: Store) -> list[str]:
+    """Version 0.1 had no check, and asked Openverse with its safe search off."""
+    if last_fit(store).screened_by or not store.web_links("", 1):
+        return []
+    return [
+        "The web pictures were not checked for explicit content. `c2c retrain` checks them if the backbone reads text, "
+        "as the default one does."
+    ]
 
 
 def _write_preview(folder: Folder, pushed: publish.Pushed) -> None:

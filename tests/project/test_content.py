@@ -73,3 +73,23 @@ def test_avoiding_is_remembered_can_be_overruled_and_can_be_cleared(learn, reade
 def test_avoiding_needs_a_backbone_that_reads_text(learn):
     with pytest.raises(C2CError, match="reads text"):
         learn(["red", "green"], avoid="drawing")
+
+
+def test_a_picture_that_a_cancelled_run_brought_is_checked_too(learn, colours, reader, is_stand_in, monkeypatch):
+    monkeypatch.setattr(pipeline, "explicit", is_stand_in)
+    colours.replies["/red/2.jpg"] = 503
+    learn(["red", "green"], backbone=reader, clean="none")
+    colours.replies["/red/2.jpg"] = STAND_IN
+    with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
+        patched.setattr(pipeline, "explicit", lambda features: 1 / 0)
+        learn("red", per_class=9)
+    assert learn.project.retrain().classes["red"]["dropped"] == {"explicit": 1}
+    assert not learn.project.picture_path(Picture.of(STAND_IN).hash).exists()
+
+
+def test_links_that_were_never_checked_are_not_shared_in_silence(learn, reader, tmp_path):
+    learn(["red", "green"])
+    assert any("explicit" in warning for warning in learn.project.export(tmp_path / "links").warnings)
+    assert any("explicit" in warning for warning in learn.project.push_to_hub("ann/colours", dry_run=True).warnings)
+    learn([], backbone=reader)
+    assert not any("explicit" in warning for warning in learn.project.export(tmp_path / "links").warnings)
