@@ -40,8 +40,17 @@ def _optional_place(value: PathLike) -> str | None:
     return place(value) or None
 
 
+def _words(value: Several) -> list[str]:
+    words = several(value)
+    if any(
+        "\ud800" <= letter <= "\udfff" for each in words for letter in each
+    ):  # Python's mark of an undecodable byte.
+        raise ValueError("text in UTF-8")
+    return words
+
+
 def _avoided(value: Several) -> list[str]:
-    if len(words := several(value)) > MAX_AVOIDED:
+    if len(words := _words(value)) > MAX_AVOIDED:
         raise ValueError(f"at most {MAX_AVOIDED} descriptions")
     return words
 
@@ -64,18 +73,29 @@ def _mapping(value: Mapping[str, Any]) -> dict[str, Any]:
 class PipelineSettings(Options):
     """Where the pictures come from, and how they are embedded. An empty value clears an optional setting."""
 
-    # No engine stands for the defaults, so that a key which is set later joins in.
+    # An empty list means the default engines, which include any whose key is in the environment at the time.
     engine: Option[Several, list[str]] = Option(
-        [], _engines, "A name, searxng:URL, folder:PATH or table:PATH. Repeatable.", "SPEC", list[str]
+        [],
+        _engines,
+        "Where to search: a name from `c2c engines`, searxng:URL, folder:PATH or table:PATH. Repeatable.",
+        "SPEC",
+        list[str],
     )
     per_class: Option[int, int] = Option(
         100, whole(1, MAX_PER_CLASS), "Usable pictures a class. Default: 100, or all that top-k lets through.", "N", int
     )
     top_k: Option[int, int | None] = Option(
-        None, lambda value: whole(0)(value) or None, "Only each engine's first N hits.", "N", int
+        None,
+        lambda value: whole(0)(value) or None,
+        "Use only this many of each engine's first hits for a query.",
+        "N",
+        int,
     )
     licence: Option[Several, str | None] = Option(
-        None, lambda value: ",".join(several(value)) or None, "open, commercial, cc, or cc0,by,...", "LIST"
+        None,
+        lambda value: ",".join(several(value)) or None,
+        "Use only pictures with these licences: open, commercial, cc, or a list such as cc0,by.",
+        "LIST",
     )
     avoid: Option[Several, list[str]] = Option(
         [], _avoided, 'Drop pictures that these words describe, such as "drawing". Repeatable.', "WORDS", list[str]
@@ -83,12 +103,12 @@ class PipelineSettings(Options):
     backbone: Option[Several, list[str]] = Option(
         [DEFAULT_BACKBONE],
         _backbones,
-        "A Hub id or folder; repeat to combine. Default: SigLIP 2 base.",
+        "The pretrained image model, as a Hub id or folder. Repeatable, to combine them. Default: SigLIP 2 base.",
         "ID",
         list[str],
     )
     clean_backbone: Option[PathLike, str | None] = Option(
-        None, _optional_place, "A backbone for the cleaner c2c alone.", "ID"
+        None, _optional_place, "Another backbone to clean with. Only the cleaner c2c uses it.", "ID"
     )
 
     @property
@@ -102,13 +122,23 @@ class Settings(PipelineSettings):
     """The options that a project remembers from one `learn` to the next."""
 
     suffix: Option[Several, list[str]] = Option(
-        [], several, "Added to each query: what kind of thing. Repeatable.", "WORDS", list[str]
+        [],
+        _words,
+        'What kind of thing the classes are, such as "cat". Added to each query. Repeatable.',
+        "WORDS",
+        list[str],
     )
     head: Option[str, str] = Option(
-        "gda", lambda name: text(name).lower(), "gda (default), linear, mlp, ncm, knn, finetune or zero-shot.", "NAME"
+        "gda",
+        lambda name: text(name).lower(),
+        "The classifier to train: gda (default), linear, mlp, ncm, knn, finetune or zero-shot.",
+        "NAME",
     )
     clean: Option[str, str] = Option(
-        "auto", lambda name: text(name).lower(), "auto (default), c2c, update-drop, none, or a comparison.", "NAME"
+        "auto",
+        lambda name: text(name).lower(),
+        "How wrong pictures are found: auto (default), c2c, update-drop, none, or another in docs/methods.md.",
+        "NAME",
     )
     labelled: Option[PathLike, str | None] = Option(
         None, _optional_place, "Your own pictures, in class folders. Never published.", "FOLDER"
@@ -136,6 +166,8 @@ class Settings(PipelineSettings):
         # The backbone is saved even if it is the default, which a later version may change.
         updated = self.restored({"backbone": self.backbone} | vars(self) | vars(given) | {"tune": tune})
         check(updated.tuning, given=new.keys() & tune.keys())
+        tuning = updated.tuning  # Its values are checked and plain, so that they can be saved as JSON.
+        updated.tune = {name: getattr(tuning, name) for name in tune}
         return updated
 
 

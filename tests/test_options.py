@@ -1,6 +1,7 @@
 import json
 from dataclasses import asdict
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -42,3 +43,10 @@ def test_a_value_may_be_typed_as_text(name, typed, value):
 def test_a_wrong_value_is_refused_by_name(name, typed):
     with pytest.raises(C2CError, match=f"{name} cannot be .*: it must be"):
         Tuning(**{name: typed})
+
+
+def test_what_is_remembered_can_be_saved():
+    settings = Settings().updated(Settings(tune={"seed": np.int64(3)}, suffix=np.array(["cat"])))
+    assert json.loads(json.dumps(asdict(settings))).items() >= {"tune": {"seed": 3}, "suffix": ["cat"]}.items()
+    with pytest.raises(C2CError, match="UTF-8"):
+        Settings(suffix="caf\udce9")

@@ -70,6 +70,9 @@ def remove(folder: Folder, names: Sequence[str], progress: Progress) -> Report:
 
 
 def adapt(folder: Folder, unlabelled: PathLike | None, progress: Progress) -> Report:
+    if unlabelled == "":  # As a path, it would mean the current folder.
+        raise C2CError("The folder's name is empty; give a folder of your own pictures.")
+
     def change(store: Store, pipeline: Pipeline) -> list[str]:
         files = [] if unlabelled is None else picture_files(Path(place(unlabelled)))
         copies = [copy_file(str(path), pipeline.pictures) for path in files if not folder.owns(path)]
@@ -87,7 +90,7 @@ def refresh(folder: Folder, allow_private_hosts: bool, progress: Progress) -> Re
         answers = _ask_again(folder, store, allow_private_hosts, progress)
         stale = Rows(store).any_stale()  # Unlike `answers`, it also shows what a killed refresh found withdrawn.
         warnings = find_lost_pictures(folder, store, pipeline)
-        # A spare download is in no class, so no refresh would ever check its link.
+        # A search may download a few more pictures than it uses. Their links are never checked, so they go.
         store.forget_unused_links(spare_downloads=True)
         try:
             # An update would keep the covariance, to which a withdrawn picture has contributed.

@@ -30,7 +30,7 @@ class Busy(C2CError):
 class Folder:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.manifest = root / "project.json"  # Holds only the format, by which every version tells a newer one.
+        self.manifest = root / "project.json"  # Holds only the format's number, so that any version can read it.
         self.model = root / "model"
         self.sheet = root / "contact-sheet.jpg"
         self.store = root / "store"
@@ -83,7 +83,7 @@ class Folder:
 
     @contextmanager
     def committing(self, store: Store, removed: Sequence[str] = ()) -> Iterator[None]:
-        """One transaction, which also saves the state. Call `sweep` after it to delete what it let go of."""
+        """One transaction, which also saves the state. Call `sweep` afterwards to delete unused files."""
         changes = store.connection.total_changes
         with transaction(store.connection):
             yield
@@ -104,7 +104,7 @@ class Folder:
             return
         store.forget_unused_links(spare_downloads=False)
         if unused := [hash for on_disk, in_use in self._inventory(store) for hash in on_disk - in_use]:
-            forget(self.features, unused)  # First, since the files are what tells a later sweep that work is left.
+            forget(self.features, unused)  # First: after a kill, only a leftover picture shows what is unfinished.
             shutil.rmtree(self.preview, ignore_errors=True)
             self.pictures.remove(unused)
         store.write(DOCUMENTS, _SWEEP, None)
@@ -113,7 +113,7 @@ class Folder:
         return [hash for on_disk, in_use in self._inventory(store) for hash in in_use - on_disk]
 
     def salvage(self) -> None:
-        """Copy into a new database all that cannot be made again. The damaged file is kept beside it."""
+        """Copy the tables that a fit cannot make again into a new database. The damaged file is kept beside it."""
 
         def copy(connection: sqlite3.Connection) -> None:
             with closing(connect(self.database)) as damaged:

@@ -70,7 +70,10 @@ def copy_format_1(manifest_path: Path, tables: Path, store: Store) -> None:
 
 
 def _outcome(row: dict[str, Any], store: Store) -> Outcome:
-    """Format 1 had each link's outcome twice. Only the journal knows a thumbnail's link, or a last withdrawal."""
+    """Format 1 kept each link's outcome in both a table and a journal.
+
+    Only the journal has the thumbnail's link, and the withdrawals that a killed `refresh` found.
+    """
     journal = next(LINKS.select(store.connection, "WHERE url = ?", row["url"]), None)
     if journal and (journal.status == "withdrawn" or (row["hash"] and journal.picture == row["hash"])):
         return journal

@@ -309,3 +309,12 @@ def test_pictures_are_named_by_a_column_of_the_dataset_and_not_by_rows(learn):
     assert [row["decision"] for row in project.rows()[:3]] == ["drop", "drop", None]
     with pytest.raises(C2CError, match='"hash" or "url"'):
         project.decide("red", project.rows()[:2], "keep")
+
+
+def test_folders_that_cannot_be_meant_are_refused(learn, tmp_path):
+    learn(["red", "green"])
+    class_folders(tmp_path / "private")
+    with pytest.raises(C2CError, match="name is empty"):
+        learn.project.adapt("")
+    with pytest.raises(C2CError, match="project's own files"):
+        learn.project.export("project/model/links")
