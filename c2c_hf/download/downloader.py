@@ -215,7 +215,7 @@ def fetch_bytes(url: str, allow_private_hosts: bool = False) -> bytes:
 
 
 def _look_alike(one: Picture, other: Picture) -> bool:
-    """Hosts compress pictures anew, and put placeholders where deleted ones were."""
+    """Tells a picture that its host has only compressed again from a placeholder for a deleted one."""
     try:
         return are_copies(one, other, allow_edits=True)
     except UnreadablePicture:

@@ -14,7 +14,7 @@ JOURNAL = "links.jsonl"  # Where version 0.1 kept the outcomes.
 
 
 def create_links(connection: sqlite3.Connection, folder: Path) -> None:
-    """With the outcomes of the folder's journal, if it has one: withdrawals among them must never be forgotten."""
+    """Create the table, and copy in the journal of version 0.1, if there is one, so that its withdrawals still hold."""
     LINKS.create(connection)
     connection.execute("CREATE INDEX links_by_picture ON links (picture) WHERE picture IS NOT NULL")
     with suppress(FileNotFoundError), (folder / JOURNAL).open("rb") as lines:

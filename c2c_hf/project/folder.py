@@ -193,8 +193,15 @@ class Folder:
             return self._connect()
         # No project, or one in format 1 that may not be written to. The empty name is a private temporary database.
         connection = sqlite3.connect("", isolation_level=None)
-        self._build(connection, self._copy_format_1 if format else lambda connection: None)
-        return connection
+        try:
+            self._build(connection, self._copy_format_1 if format else lambda connection: None)
+        except C2CError:
+            if self.format() == format:
+                raise
+        if self.format() == format:
+            return connection
+        connection.close()  # Another process has migrated the folder meanwhile, and deleted the files being read.
+        return self._connect()
 
     def _connect(self) -> sqlite3.Connection:
         if not self.database.exists():

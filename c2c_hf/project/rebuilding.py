@@ -1,4 +1,4 @@
-"""Fills a project from a stranger's links: download, compare with the published hashes, clean and train."""
+"""Fills a project from a published dataset of links: download, compare with the published hashes, clean and train."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -126,7 +126,8 @@ def rebuild(
         store.state = state = State(settings, described.state.classes, held.steps or described.state.steps)
 
         warnings, comparison = find_lost_pictures(folder, store, pipeline), _Comparison(keep_changed)
-        store.connection.execute("UPDATE links SET status = 'passing' WHERE status = 'changed'")  # Compare them anew.
+        # `passing` links are downloaded again, so pictures that had changed are compared once more.
+        store.connection.execute("UPDATE links SET status = 'passing' WHERE status = 'changed'")
         for links in shared.batches():
             _download(store, pipeline, links, comparison)
         if shared.refused:

@@ -46,7 +46,7 @@ class LinkTable:
     def __init__(self, rows: Iterable[Row], *, pushed: bool = False) -> None:
         self.counts = LinkCounts()
         self.private_hosts = 0
-        self.sample: list[SharedLink] = []  # Fresh and random.
+        self.sample: list[SharedLink] = []  # Drawn anew each time, so that a second dry run shows other pictures.
         self.name, self.data = parquet_file("train", self._noted(public_links(rows, self.counts, pushed=pushed)))
 
     def _noted(self, links: Iterable[SharedLink]) -> Iterator[SharedLink]:

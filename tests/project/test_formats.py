@@ -7,9 +7,11 @@ from pathlib import Path
 from subprocess import PIPE
 
 import pytest
+from filelock import FileLock
 
 from c2c_hf import C2CError, Project
 from c2c_hf.download import known_outcomes
+from c2c_hf.project import migration
 from c2c_hf.project.folder import FORMAT
 from tests.support.web import picture
 
@@ -99,3 +101,19 @@ def test_a_format_1_file_that_cannot_be_made_again_is_named(tmp_path, name):
     with pytest.raises(C2CError, match=f"{path.name} is missing.*backup"):
         Project("project").retrain()
     assert Project("project").predict(picture("blue", 500))[0]["label"] == "blue"
+
+
+def test_a_reader_is_not_misled_by_a_migration_that_ends_meanwhile(tmp_path, monkeypatch):
+    shutil.copytree(FIXTURES / "format-1", tmp_path, dirs_exist_ok=True)
+    project, copy = Project("project"), migration.copy_format_1
+    other_run = FileLock(project.folder.store / "lock")
+    other_run.acquire()
+
+    def copy_too_late(*arguments):
+        monkeypatch.setattr(migration, "copy_format_1", copy)
+        other_run.release()
+        assert Project("project").classes
+        copy(*arguments)
+
+    monkeypatch.setattr(migration, "copy_format_1", copy_too_late)
+    assert project.rows() == json.loads(Path("rows.json").read_bytes())
