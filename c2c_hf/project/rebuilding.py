@@ -126,8 +126,7 @@ def rebuild(
         store.state = state = State(settings, described.state.classes, held.steps or described.state.steps)
 
         warnings, comparison = find_lost_pictures(folder, store, pipeline), _Comparison(keep_changed)
-        # `passing` links are downloaded again, so pictures that had changed are compared once more.
-        store.connection.execute("UPDATE links SET status = 'passing' WHERE status = 'changed'")
+        _prepare_retry(store)
         for links in shared.batches():
             _download(store, pipeline, links, comparison)
         if shared.refused:
@@ -146,6 +145,18 @@ def rebuild(
         failures = [f"No pictures for {listed([each.name for each in empty], 20)}, which was not saved."] * bool(empty)
         result = report(folder, store, warnings + notes, failures)
         return Rebuilt(**vars(result), dead=comparison.dead, changed=comparison.changed)
+
+
+def _prepare_retry(store: Store) -> None:
+    """Have the links that gave no picture asked again, also those whose picture had changed.
+
+    Their hits leave until the commit brings them back. Otherwise a killed run could leave a picture in its class
+    before it was compared with the published one.
+    """
+    with transaction(store.connection):
+        store.connection.execute("UPDATE links SET status = 'passing' WHERE status = 'changed'")
+        retried = "SELECT url FROM links WHERE status IN ('passing', 'refused', 'lost')"
+        store.connection.execute(f"DELETE FROM hits WHERE url IN ({retried})")
 
 
 def _download(store: Store, pipeline: Pipeline, links: Sequence[SharedLink], comparison: _Comparison) -> None:

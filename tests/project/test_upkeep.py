@@ -318,3 +318,20 @@ def test_folders_that_cannot_be_meant_are_refused(learn, tmp_path):
         learn.project.adapt("")
     with pytest.raises(C2CError, match="project's own files"):
         learn.project.export("project/model/links")
+
+
+def test_a_cancelled_retry_of_a_rebuild_lets_no_changed_picture_in(learn, colours, small_backbone):
+    learn(["red", "green"], clean="none")
+    learn.project.export("links")
+    colours.replies["/red/0.jpg"] = picture("blue", 1)
+    project = Project("rebuilt")
+    first = project.rebuild("links", backbone=small_backbone, allow_private_hosts=True)
+
+    def cancel(stage, done, total):
+        if stage == "download" and done == total:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Project("rebuilt", progress=cancel).rebuild("links", allow_private_hosts=True)
+    assert project.retrain().classes["red"]["kept"] == 7
+    assert project.rebuild("links", allow_private_hosts=True).classes == first.classes
