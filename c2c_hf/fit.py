@@ -13,13 +13,12 @@ from c2c_hf.core.examples import Examples, Features, FitSettings, Verdicts
 from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.predictors import Layers, Predictor
-from c2c_hf.metrics import Cell
 from c2c_hf.stats.matrix import FeatureMatrix
 from c2c_hf.stats.ood import OodDetector
 from c2c_hf.stats.summary import VERSION, NeedsFullFit, Statistics, Summary
 from c2c_hf.train.heads import HEADS
 from c2c_hf.train.heads.closed_form import KnnSettings
-from c2c_hf.train.heads.gda import fit_gda, gda_head, held_out_predictions, rows_for_update
+from c2c_hf.train.heads.gda import fit_gda, gda_head, rows_for_update
 from c2c_hf.train.heads.trained import plan_linear
 from c2c_hf.train.history import Epoch
 from c2c_hf.train.selectors import SELECTORS
@@ -52,8 +51,6 @@ class Fit:
     history: Sequence[Epoch] = ()
     chosen_epoch: int = 0  # Whose weights and selection these are.
     effective_epochs: float = 0
-    # Of kept pictures, each left out of a GDA. The doubtful ones are gone by then, so it flatters the accuracy.
-    confusion: Sequence[Cell] = ()
     summary: Summary | None = None  # For `update`. Only the head gda with the cleaner auto or none has one.
 
     @property
@@ -102,7 +99,7 @@ def fit(
 ) -> Fit:
     """`examples` holds everything stored so far. A trained head carries on from `previous`, the last timestep's fit.
 
-    `novelty=False` leaves out all that only a saved model needs: `novelty`, `confusion` and `summary`.
+    `novelty=False` leaves out all that only a saved model needs: `novelty` and `summary`.
     """
     check(tuning)
     if not len(examples.labels):
@@ -153,7 +150,6 @@ def fit(
         history=trained.history,
         chosen_epoch=trained.chosen_epoch,
         effective_epochs=trained.effective_epochs,
-        confusion=_confusion(matrix, ordered) if novelty and examples.features else (),
     )
     can_update = novelty and tuning.head == "gda" and tuning.clean in ("auto", "none") and weights.any()
     return replace(result, summary=_summary(matrix, tuning, drift=0)) if can_update else result
@@ -185,7 +181,7 @@ def update(
         renamed: The earlier name of each class that has a new one.
 
     Returns:
-        A fit whose head, detector, warnings, confusion and summary cover all classes. Its verdicts are new for the
+        A fit whose head, detector, warnings and summary cover all classes. Its verdicts are new for the
         changed classes; the other rows have their given weight and a score of NaN.
 
     Raises:
@@ -219,7 +215,6 @@ def update(
         verdicts,
         OodDetector.fit(matrix, ordered),
         verdicts.warnings,
-        confusion=_confusion(matrix, ordered),
         summary=_summary(matrix, tuning, drift),
     )
 
@@ -262,16 +257,6 @@ def _summary(matrix: FeatureMatrix, tuning: Tuning, drift: float) -> Summary:
     statistics.shared("rows of the full fit", lambda: len(matrix))
     settings = _settings(matrix.examples, tuning)
     return Summary(matrix.names, matrix.suffixes, settings, drift, {**statistics.earlier, **statistics.recorded})
-
-
-def _confusion(matrix: FeatureMatrix, weights: np.ndarray) -> list[Cell]:
-    predicted = held_out_predictions(matrix, weights)
-    true, column = np.nonzero(predicted >= 0)
-    cells, counts = np.unique(true * matrix.classes + predicted[true, column], return_counts=True)
-    return [
-        Cell(matrix.names[cell // matrix.classes], matrix.names[cell % matrix.classes], count)
-        for cell, count in zip(cells.tolist(), counts.tolist(), strict=True)
-    ]
 
 
 def _spare_trusted(verdicts: Verdicts, examples: Examples) -> Verdicts:

@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 import gradio as gr
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from c2c_hf.core.messages import C2CError
+from c2c_hf.core.messages import C2CError, listed
+from c2c_hf.report.estimate import class_figure, figure, sentences
 from c2c_hf.search.records import web_link
 
 _HERE = Path(__file__).parent
@@ -32,6 +33,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(site=site, file=lambda path: Path(path).name, percent="{:.0%}".format, number="{:,}".format)
+_TEMPLATES.filters.update(listed=listed, figure=figure, class_figure=class_figure, sentences=sentences)
 
 
 def render(template: str, **values: Any) -> str:

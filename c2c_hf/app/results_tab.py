@@ -1,4 +1,4 @@
-"""Results: the confusion matrix, and accuracy over the steps."""
+"""Results: the estimate, the confusion matrix, and accuracy over the steps."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from c2c_hf.report.records import Evaluation
 
 _MOST_IN_MATRIX = 24
 _MOST_STEPS = 24
+_MOST_LISTED = 60
 
 
 def matrix(cells: Sequence[Cell]) -> dict[str, Any]:
@@ -67,8 +68,15 @@ class ResultsTab:
 def _rendered(session: Session, evaluation: Evaluation | None = None) -> str:
     record = session.project.record()
     evaluation = evaluation or record["evaluation"]
+    estimate = record["estimate"]
+    accuracies = {name: each["accuracy"] or 0 for name, each in estimate["per_class"].items()} if estimate else {}
     return render(
         "results",
+        estimate=estimate,
+        why_no_estimate=record["why_no_estimate"],
+        next_step=record["next_step"],
+        weakest=sorted(record["classes"], key=lambda name: accuracies.get(name, 0))[:_MOST_LISTED],
+        more_classes=max(len(record["classes"]) - _MOST_LISTED, 0),
         session=session,
         tested=bool(evaluation),
         warnings=[*(evaluation.get("warnings", []) if evaluation else []), *record["warnings"]],

@@ -25,7 +25,8 @@ from c2c_hf.report.records import Neighbour, Report
 
 Work = Callable[[Progress], Report]
 
-_STAGES = {"learn": ("search", "download", "embed", "clean", "train", "save"), "retrain": ("clean", "train", "save")}
+_FITTING = ("clean", "train", "estimate", "save")
+_STAGES = {"learn": ("search", "download", "embed", *_FITTING), "retrain": _FITTING}
 
 
 class Job:

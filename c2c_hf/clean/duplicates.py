@@ -14,6 +14,9 @@ _SAME = 0.08
 def copies(matrix: FeatureMatrix) -> np.ndarray:
     """For each row, the row that stands for it and its copies."""
     examples = matrix.examples
+    if examples.copy_groups is not None:
+        _, first, group = np.unique(examples.copy_groups[matrix.order], return_index=True, return_inverse=True)
+        return first[group]
     if examples.pictures is not None:
         return matrix.restore(matrix.all)[copy_groups(examples.pictures, examples.features[0].vectors)[matrix.order]]
 

@@ -21,6 +21,7 @@ class Reason(IntEnum):
 
 
 _PHRASES = ("", "duplicate", "found for another class", "off topic", "outlier", "looks like another class")
+SOMETHING_ELSE = _PHRASES[Reason.OFF_TOPIC], _PHRASES[Reason.OUTLIER]
 _SHARED = 0.25  # Two classes get a warning if they share this much of the smaller one.
 _MOST_WARNINGS = 20  # Of one kind.
 
@@ -35,6 +36,11 @@ def to_verdicts(
         matrix.restore(scores.astype(np.float32)),
         warnings,
     )
+
+
+def shows_something_else(verdicts: Verdicts) -> np.ndarray:
+    """The rows that were dropped for being of no class at all."""
+    return np.fromiter((reason in SOMETHING_ELSE for reason in verdicts.reasons), bool)
 
 
 def shared_pictures(matrix: FeatureMatrix, group: np.ndarray, labels: np.ndarray) -> list[str]:

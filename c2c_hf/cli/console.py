@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import sys
 import threading
 import time
@@ -13,10 +14,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from c2c_hf.core.messages import C2CError, Progress
+from c2c_hf.core.messages import C2CError, Progress, listed
 
 if TYPE_CHECKING:
     from c2c_hf.project import Project
+    from c2c_hf.report.estimate import NextStep
     from c2c_hf.report.records import Report
 
 DEFAULT_PROJECT = Path("c2c-project")
@@ -27,6 +29,7 @@ PrivateHostsOption = Annotated[
 ]
 
 _LOG_SECONDS = 10
+_LEAST_ADVISED = 40  # Pictures a class.
 
 
 def say(text: str) -> None:
@@ -59,6 +62,7 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, title in enumerate(header):
         numeric = all(re.fullmatch(r"[\d.,%]*", row[index]) for row in cells)
+        numeric = numeric or any("% ± " in row[index] for row in cells)
         table.add_column(Text(title), justify="right" if numeric else "left", overflow="fold")
     for row in cells:
         table.add_row(*(Text(_printable(cell)) for cell in row))
@@ -71,22 +75,71 @@ def say_report(report: "Report", as_json: bool) -> None:
     if as_json:
         say_json(asdict(report))
     elif report.classes:
-        rows = [
-            (
-                name,
-                each["found"],
-                each["downloaded"],
-                each["kept"],
-                ", ".join(f"{n} {why}" for why, n in each["dropped"].items()),
-            )
-            for name, each in report.classes.items()
-        ]
-        say_table(["class", "found", "downloaded", "kept", "dropped"], rows)
-        pairs = [f"{' / '.join(pair['classes'])} ({pair['share']:.0%})" for pair in report.confused]
-        say(f"\nMost easily confused, on held-out web pictures: {', '.join(pairs) or 'none'}")
-        say(f"Contact sheet: {report.contact_sheet}\nModel: {report.model}")
+        _say_classes(report)
+        _say_estimate(report)
+        say(f"\nContact sheet: {report.contact_sheet}\nModel: {report.model}")
+        if report.next_step:
+            say(f"\nNext: {_advice(report.next_step, report)}")
     if report.failures:
         raise C2CError(" ".join(report.failures))
+
+
+def _say_classes(report: "Report") -> None:
+    from c2c_hf.report.estimate import class_figure
+
+    estimate = report.estimate
+    rows = [
+        (
+            name,
+            each["found"],
+            each["downloaded"],
+            each["kept"],
+            *([class_figure(estimate, name)] if estimate else []),
+            ", ".join(f"{n} {why}" for why, n in each["dropped"].items()),
+        )
+        for name, each in report.classes.items()
+    ]
+    say_table(["class", "found", "downloaded", "kept", *["accuracy"] * bool(estimate), "dropped"], rows)
+
+
+def _say_estimate(report: "Report") -> None:
+    from c2c_hf.report.estimate import sentences
+
+    say("\n".join(["", *sentences(report.estimate, report.why_no_estimate)]))
+    pairs = [f"{' / '.join(pair['classes'])} ({pair['share']:.0%})" for pair in report.confused]
+    if pairs or report.estimate:
+        say(f"Most easily confused: {', '.join(pairs) or 'none'}")
+
+
+def _advice(step: "NextStep", report: "Report") -> str:
+    def command(*words: str) -> str:
+        project = Path(report.model).parent
+        is_default = project.resolve() == DEFAULT_PROJECT.resolve()
+        return "\n  " + shlex.join(["c2c", *words, *(() if is_default else ("--project", str(project)))])
+
+    classes, names = step["classes"], listed(step["classes"])
+    match step["action"]:
+        case "query":
+            again = command("learn", "--query", f"{classes[0]}=OTHER WORDS")
+            return f"most results for {names} show something else. Search with other words:{again}"
+        case "measure":
+            return f"measure the model as it is now:{command('retrain', '--full')}"
+        case "more pictures":
+            counts = [report.classes[name] for name in classes or report.classes]
+            whose = f", above all of {names}" if names else ""
+            if not any(each["queries"] for each in counts):
+                return f"add more of your own pictures{whose}, and learn again:{command('learn')}"
+            more = max(2 * max(each["downloaded"] for each in counts), _LEAST_ADVISED)
+            return f"get more pictures{whose}:{command('learn', '--per-class', str(more))}"
+        case "zero-shot":
+            return f"the names alone do better than these pictures. Use them:{command('learn', '--head', 'zero-shot')}"
+        case "tell apart":
+            pair = " and ".join(map(repr, classes))
+            return f"look through {pair}, and move the pictures that are under the wrong name:{command('app')}"
+        case "review":
+            return f"many pictures seem to be under the wrong name. Look through them:{command('app')}"
+        case "evaluate":
+            return f"pictures from elsewhere may do worse, so test it on some of yours:{command('evaluate', 'FOLDER')}"
 
 
 def key_values(texts: Iterable[str], option: str) -> dict[str, Any]:

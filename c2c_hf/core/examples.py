@@ -65,6 +65,7 @@ class Examples:
     labelled: np.ndarray  # From `--labelled` or a curated split; a subset of `trusted`.
     pictures: Sequence[Picture] | None = None
     cleaning_features: Features | None = None  # From a backbone that only the cleaner uses.
+    copy_groups: np.ndarray | None = None  # A number that a row shares with its copies, if they are known already.
 
     def take(self, rows: np.ndarray) -> "Examples":
         """These rows, with all the classes."""
@@ -76,6 +77,7 @@ class Examples:
             labelled=self.labelled[rows],
             pictures=None if self.pictures is None else [self.pictures[row] for row in rows.tolist()],
             cleaning_features=self.cleaning_features and self.cleaning_features.take(rows),
+            copy_groups=None if self.copy_groups is None else self.copy_groups[rows],
         )
 
 

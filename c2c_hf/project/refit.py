@@ -104,12 +104,9 @@ def _save(folder: Folder, store: Store, pipeline: Pipeline, result: Fit, record:
     empty = [category.name for category in state.classes if category.name not in in_model]
     warnings += [f"{name!r} has no pictures left and is not in the model." for name in empty]
     save_fit(store, replace(record, warnings=warnings, stock=loads_in_stock_pipeline(pipeline.backbones, result.head)))
-    store.write(RESULTS, "confusion", result.confusion)
     store.write(RESULTS, "evaluation", None)  # It was of another model, and so was the last step's test accuracy.
     if state.steps:
-        total = sum(cell.pictures for cell in result.confusion)
-        right = sum(cell.pictures for cell in result.confusion if cell.true == cell.predicted)
-        state.steps[-1].held_out_accuracy, state.steps[-1].test_accuracy = right / total if total else None, None
+        state.steps[-1].test_accuracy = None
 
     _draw_sheet(folder, store, summaries)
     pipeline.progress("save", 0, 1)

@@ -1,10 +1,11 @@
 """What the last fit left in the store, and the project as a report, a record and a card."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 
 from c2c_hf import __version__
+from c2c_hf.clean.verdicts import SOMETHING_ELSE
 from c2c_hf.core.files import read_json
 from c2c_hf.core.messages import counted, listed
 from c2c_hf.project.folder import Folder
@@ -12,11 +13,14 @@ from c2c_hf.project.rows import LOST, ClassSummary, Rows
 from c2c_hf.project.store import RESULTS, State, Store
 from c2c_hf.publish import LinkCounts, model_card
 from c2c_hf.report.confusion import most_confused
-from c2c_hf.report.records import ClassRecord, Record, Report, Step
+from c2c_hf.report.estimate import HeldOut, NextStep, next_step
+from c2c_hf.report.records import ClassCounts, ClassRecord, Record, Report, Step
 
 CARD = "README.md"
 # In the model folder. It holds `FitRecord.id`, so a run killed between saving the model and committing is noticed.
 FIT_ID = "inputs.json"
+_SCARCE = 10  # A class with fewer kept pictures needs more.
+_PLENTY = 25  # With as many, a class needs no better query, however much junk came with them.
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,32 @@ def save_fit(store: Store, fit: FitRecord) -> None:
     store.write(RESULTS, "fit", asdict(fit))
 
 
+def last_held_out(store: Store) -> HeldOut:
+    estimate, confusion = store.read(RESULTS, "estimate"), store.read(RESULTS, "confusion") or []
+    why_none = store.read(RESULTS, "why no estimate") or "none was made when the model was last trained"
+    return HeldOut(estimate, confusion, "" if estimate else why_none)
+
+
+def save_held_out(store: Store, held_out: HeldOut) -> None:
+    """A step's accuracy is that of the last estimate that was made in it, not of one carried into it."""
+    estimate = held_out.estimate
+    store.write(RESULTS, "estimate", estimate)
+    store.write(RESULTS, "confusion", held_out.confusion)
+    store.write(RESULTS, "why no estimate", held_out.why_none)
+    if store.state.steps and not (estimate and estimate["outdated"]):
+        store.state.steps[-1].held_out_accuracy = estimate["accuracy"] if estimate else None
+
+
+def _next_step(store: Store, held_out: HeldOut, classes: Mapping[str, ClassCounts]) -> NextStep | None:
+    def is_swamped(counts: ClassCounts) -> bool:
+        wrong = sum(counts["dropped"].get(reason, 0) for reason in SOMETHING_ELSE)
+        return counts["kept"] < min(wrong, _PLENTY)
+
+    swamped = [name for name, counts in classes.items() if is_swamped(counts)]
+    step = next_step(held_out, swamped, [name for name, counts in classes.items() if counts["kept"] < _SCARCE])
+    return None if step["action"] == "evaluate" and store.read(RESULTS, "evaluation") else step
+
+
 def history(state: State) -> list[Step]:
     names = {category.id: category.name for category in state.classes}
     return [
@@ -61,15 +91,20 @@ def history(state: State) -> list[Step]:
 
 def record(store: Store, summaries: dict[int, ClassSummary] | None = None) -> Record:
     state, fit, summaries = store.state, last_fit(store), summaries or Rows(store).summaries()
+    held_out = last_held_out(store)
+    classes = {each.name: ClassRecord(**summaries[each.id].counts, searches=each.searches) for each in state.classes}
     return Record(
         settings=asdict(state.settings),
-        classes={each.name: ClassRecord(**summaries[each.id].counts, searches=each.searches) for each in state.classes},
+        classes=classes,
         steps=history(state),
         evaluation=store.read(RESULTS, "evaluation"),
         stock=fit.stock,
         screened=fit.screened_by is not None,
         warnings=fit.warnings,
-        confusion=store.read(RESULTS, "confusion") or [],
+        confusion=list(held_out.confusion),
+        estimate=held_out.estimate,
+        why_no_estimate=held_out.why_none,
+        next_step=_next_step(store, held_out, classes),
         version=__version__,
     )
 
@@ -86,11 +121,15 @@ def report(folder: Folder, store: Store, warnings: Sequence[str] = (), failures:
         f"The project's copies of {counted(sum(lost.values()), 'picture')} of {listed(list(lost))} were missing from "
         f"{folder.pictures.folder} or damaged, so the model does without them. Run `c2c learn` to fetch them again."
     ]
+    held_out = last_held_out(store)
     return Report(
         classes=classes,
         warnings=list(dict.fromkeys([*warnings, *remedy * bool(lost), *last_fit(store).warnings, *failures])),
-        confused=most_confused(store.read(RESULTS, "confusion") or []),
+        confused=most_confused(held_out.confusion),
         model=str(folder.model),
         contact_sheet=str(folder.sheet),
         failures=list(failures),
+        estimate=held_out.estimate,
+        why_no_estimate=held_out.why_none,
+        next_step=_next_step(store, held_out, classes),
     )

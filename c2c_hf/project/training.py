@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from c2c_hf.adapt import adapt_fit
 from c2c_hf.core.classlist import class_key
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import PictureStore
+from c2c_hf.estimate import estimate
 from c2c_hf.fit import Fit, fit, rows_needed, update
 from c2c_hf.pipeline import AVOIDED, Pipeline, examples_of
+from c2c_hf.project.results import last_held_out, save_held_out
 from c2c_hf.project.rows import Rows, StoredPictures, is_trusted
 from c2c_hf.project.store import RESULTS, VERDICTS, Category, Store, Verdict
 from c2c_hf.stats.summary import NeedsClasses, NeedsFullFit, Summary
@@ -77,16 +80,22 @@ def candidate_rows(store: Store, classes: Sequence[Category]) -> TrainingRows:
 
 
 def fit_all(store: Store, pipeline: Pipeline, classes: Sequence[Category]) -> Fit:
+    """Also estimates its accuracy."""
     rows, avoided = _without_avoided(candidate_rows(store, classes), pipeline)
     if len(rows.classes) < 2:
         raise TooFewClasses
     examples = pipeline.embed(rows.examples(pipeline.pictures))
     tuning, network = store.state.settings.tuning, pipeline.backbones[0].classifier
-    result = fit(examples, tuning, network=network, progress=pipeline.progress)
-    if unlabelled := [pipeline.pictures.get(hash) for hash in store.unlabelled]:
-        from c2c_hf.adapt import adapt_fit
+    unlabelled = [pipeline.pictures.get(hash) for hash in store.unlabelled]
 
-        result = adapt_fit(result, examples, pipeline.features(unlabelled, exact=True))
+    def adapted(result: Fit, examples: Examples) -> Fit:
+        return adapt_fit(result, examples, pipeline.features(unlabelled, exact=True)) if unlabelled else result
+
+    def refit(some: Examples) -> Fit:
+        return adapted(fit(some, tuning, novelty=False), some)
+
+    result = adapted(fit(examples, tuning, network=network, progress=pipeline.progress), examples)
+    save_held_out(store, estimate(examples, result, refit, pipeline.progress))
     _write(store, [category.id for category in store.state.classes], rows.table, avoided, result)
     _save_summary(store, result if len(rows.table) >= UPDATE_FROM and not unlabelled else None)
     return result
@@ -145,6 +154,7 @@ def _update(
         renamed={each.name: old for each in rows.classes if (old := was.get(each.id)) in in_model and old != each.name},
     )
     pipeline.progress("clean", 1, 1)
+    save_held_out(store, last_held_out(store).carried_past([each.name for each in rows.classes], set(result.names)))
     _write(store, changed, both.table, avoided, result)
     _save_summary(store, result)
     return result

@@ -13,6 +13,7 @@ import yaml
 from c2c_hf import __version__
 from c2c_hf.publish.privacy import LinkCounts, hub_id, public_settings
 from c2c_hf.publish.resources import resource
+from c2c_hf.report.estimate import class_figure, sentences
 from c2c_hf.report.records import Evaluation, Record
 from c2c_hf.search import notices
 
@@ -43,6 +44,8 @@ def model_card(record: Record, counts: LinkCounts, repo: str | None = None, *, s
         backbones=backbones,
         stock=record["stock"],
         evaluation=record["evaluation"],
+        estimate=record["estimate"],
+        estimate_sentences=sentences(record["estimate"], record["why_no_estimate"]),
         test=hub_id(record["evaluation"] and record["evaluation"]["test"]),
         space=space,
     )
@@ -102,7 +105,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters.update(verbatim=Markdown, count="{:,}".format, percent="{:.1%}".format)
+    templates.filters.update(verbatim=Markdown, count="{:,}".format, percent="{:.1%}".format, class_figure=class_figure)
     return templates
 
 

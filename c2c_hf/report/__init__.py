@@ -1,1 +1,1 @@
-"""What a run shows of itself: counts, confusions and a contact sheet."""
+"""What a run shows of itself: counts, the estimate, confusions and a contact sheet."""

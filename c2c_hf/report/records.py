@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NotRequired, TypedDict
 
 from c2c_hf.report.confusion import Cell, ConfusedPair
+from c2c_hf.report.estimate import Estimate, NextStep
 
 
 class Row(TypedDict):
@@ -61,7 +62,7 @@ class Step(TypedDict):
 
     step: int
     date: str | None  # None if the project was rebuilt from a dataset.
-    held_out_accuracy: float | None  # On web pictures.
+    held_out_accuracy: float | None  # The accuracy of the last `Estimate` that was made in this step.
     test_accuracy: float | None  # From `evaluate`, on the last model of this step.
     classes: list[str]
 
@@ -91,7 +92,10 @@ class Record(TypedDict):
     stock: bool  # The model loads in the stock transformers pipeline.
     screened: bool  # The web pictures were checked for explicit content.
     warnings: list[str]
-    confusion: list[Cell]  # On held-out web pictures.
+    confusion: list[Cell]  # On the held-out pictures of `estimate`.
+    estimate: Estimate | None
+    why_no_estimate: str
+    next_step: NextStep | None
     version: str
 
 
@@ -121,6 +125,9 @@ class Report:
         model: The path of the model's folder.
         contact_sheet: The path of a picture that samples what was kept and dropped.
         failures: The part of the job that was not done, such as a name for which no picture was found.
+        estimate: The accuracy on held-out pictures, of the whole model and of each class.
+        why_no_estimate: The reason if `estimate` is None.
+        next_step: What would improve the model most. None once only a test set is wanted, and one has been used.
     """
 
     classes: dict[str, ClassCounts]
@@ -129,6 +136,9 @@ class Report:
     model: str
     contact_sheet: str
     failures: list[str] = field(default_factory=list)
+    estimate: Estimate | None = None
+    why_no_estimate: str = ""
+    next_step: NextStep | None = None
 
     @property
     def complete(self) -> bool:

@@ -103,7 +103,7 @@ def test_redoing_classes_that_are_the_same_gives_the_same_verdicts(changed, text
     result = project.update(*changed)
     assert [reason for _, reason in project.verdicts.values()] == [reason for _, reason in before.values()]
     assert [w for w, _ in project.verdicts.values()] == pytest.approx([w for w, _ in before.values()], abs=1e-3)
-    assert result.confusion == project.result.confusion and result.summary.drift == 0
+    assert result.summary.drift == 0
 
 
 def review(project):
@@ -125,14 +125,12 @@ def add(project):
     project.classes["birman"] = found("birman")
     result = project.update("birman")
     assert (answers(result, ["birman"]) == "birman").mean() > 0.8
-    assert ("birman", "birman") in [cell[:2] for cell in result.confusion]
     return result
 
 
 def remove(project):
     del project.classes["persian"]
     result = project.update()
-    assert "persian" not in {name for cell in result.confusion for name in cell[:2]}
     return result
 
 
@@ -240,12 +238,6 @@ def test_a_change_that_the_caller_does_not_declare_is_refused():
         update(replace(examples, suffixes=["pet"] * 6), Tuning(), summary, weights=weights, changed=[])
     with pytest.raises(ValueError, match="new row"):
         update(examples, Tuning(), summary, weights=weights * np.nan, changed=[])
-
-
-def test_the_confusion_names_the_classes_that_look_alike():
-    classes = cats(BREEDS) | {"za": found("za"), "zb": found("za", seed=1)}
-    mistakes = [cell for cell in Project(classes).result.confusion if cell.true != cell.predicted]
-    assert set(max(mistakes, key=lambda cell: cell.pictures)[:2]) == {"za", "zb"}
 
 
 def test_an_update_ranks_the_odd_pictures_of_a_new_class_first():

@@ -35,6 +35,8 @@ def record_of(rows, evaluation=None, stock=True, **settings):
         "settings": usual | settings,
         "classes": classes,
         "evaluation": evaluation,
+        "estimate": None,
+        "why_no_estimate": "it takes more pictures",
         "stock": stock,
         "screened": True,
         "warnings": [],

@@ -8,7 +8,7 @@ as they were, also on pictures unlike the web's. See docs/cleaning.md.
 """
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -45,9 +45,6 @@ _FOLDS = 3  # Calibration holds out a third of the pictures at a time, until it 
 _CALIBRATED_ON = (150, 3000)  # Resource bounds. At the fewest, the accuracy has a standard error of 4 points or less.
 _LEAD = 4.3  # Tuned. See `_without_names`.
 _PRIOR_PICTURES = 6  # Tuned. See `_calibration`.
-_CONFUSION_ROWS = 200  # A resource bound: pictures of each class that `held_out_predictions` classifies.
-_BOOSTS = (1, 4, 16, 64)  # The grid on which it searches for a multiple of GDA's factor.
-_BOOST_SAMPLE = 2000  # A resource bound: rows for that search.
 
 
 def fit_gda(examples: Examples, weights: np.ndarray, tuning: FitSettings) -> Layers:
@@ -111,31 +108,6 @@ def _calibration(logits: np.ndarray, labels: np.ndarray) -> float:
     return inverse_temperature(logits, (hits + _PRIOR_PICTURES * expected) / (len(labels) + _PRIOR_PICTURES))
 
 
-def held_out_predictions(matrix: FeatureMatrix, weights: np.ndarray) -> np.ndarray:
-    """For each class, what some of its kept pictures are taken for when each is left out. -1 fills the row.
-
-    The correction cannot leave a picture out without being fitted again. So the prior predicts, and in place of the
-    correction GDA's factor is raised as far as that makes more predictions right.
-    """
-    kept = weights > 0
-    prior = _Prior.of(Gda.fit(matrix, weights, name="kept"), *text_prior(matrix, kept), matrix.statistics.under("kept"))
-    has_others = kept & (np.bincount(matrix.labels, kept)[matrix.labels] > 1)
-
-    def likeliest(rows: np.ndarray, boosts: Sequence[float]) -> np.ndarray:
-        from_text, from_gda = prior.leave_one_out(matrix.read(rows), matrix.labels[rows], weights[rows])
-        return np.array([(from_text + boost * from_gda).argmax(axis=1) for boost in boosts])
-
-    def best_boost() -> float:
-        some = matrix.sample(has_others, _BOOST_SAMPLE, least=1)[:_BOOST_SAMPLE]
-        return _BOOSTS[(likeliest(some, _BOOSTS) == matrix.labels[some]).sum(axis=1).argmax()]
-
-    boost, rank = float(matrix.statistics.shared("boost", best_boost)), matrix.rank(kept)
-    predicted = np.full((matrix.classes, _CONFUSION_ROWS), -1, np.int32)
-    for block in matrix.blocks(np.flatnonzero(has_others & matrix.changed & (rank < _CONFUSION_ROWS))):
-        predicted[matrix.labels[block], rank[block]] = likeliest(block, [boost])[0]
-    return matrix.statistics.per_class("held-out predictions", lambda: predicted, labels=True)
-
-
 def rows_for_update(sizes: np.ndarray) -> int:
     """How many kept rows of each unchanged class the correction needs. `sizes` counts each class's rows."""
     return max(min(int(_UPDATE_SHARE * sizes.mean()), _ROWS // len(sizes)), _LEAST_ROWS)
@@ -173,7 +145,6 @@ class _Prior:
     """GDA plus the zero-shot logits, as an affine function of `matrix.read(...) - gda.centre`."""
 
     gda: Gda
-    factor: float
     weight: np.ndarray
     bias: np.ndarray
 
@@ -198,13 +169,7 @@ class _Prior:
         head[~known & (gda.counts == 0), -1] = _NEVER
         # Taking the same from every logit changes no probability, and small logits survive half precision.
         head -= head[known | (gda.counts > 0)].sum(axis=0) / len(head)
-        return cls(gda, factor, head[:, :-1], head[:, -1])
-
-    def leave_one_out(self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The two terms of the logits: that of the names, and GDA's had each row been left out."""
-        weight, bias = self.gda.affine()
-        from_text = (x - self.gda.centre) @ (self.weight - self.factor * weight).T + (self.bias - self.factor * bias)
-        return from_text, self.factor * self.gda.leave_one_out(x, labels, weights)
+        return cls(gda, head[:, :-1], head[:, -1])
 
 
 def _corrected(
