@@ -1,14 +1,16 @@
 """The estimate beside the accuracy that it stands for.
 
-    python benchmarks/estimate.py DATA --cache FEATURES [--only scrapes noise] [--backbone ID ...]
+    python benchmarks/estimate.py DATA --cache FEATURES [--only scrapes noise time] [--backbone ID ...]
 
 `scrapes` trains on cats/web, cattle/web, sea/web and clouds/web, and compares with the `test` folder beside each.
 `noise` uses no test folder. It adds known noise to two thirds of flowers102/train, pacs/train and the look-alike
 classes of cifar100/train.parquet, and compares with the accuracy on the clean third.
+`time` takes 50 pictures a class of cats/web, and then made-up features of each of `--sizes`, such as 1000000x1000.
 """
 
 import argparse
 import re
+import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +18,7 @@ from pathlib import Path
 import accuracy
 import numpy as np
 from accuracy import header, line, load
+from scale import World
 
 from c2c_hf.estimate import estimate
 from c2c_hf.fit import Tuning, fit
@@ -76,7 +79,17 @@ def noise_table():
             line(title, noise, figure(guess), counted, (fitted.logits(test.features).argmax(1) == test.labels).mean())
 
 
-TABLES = {"scrapes": scrapes_table, "noise": noise_table}
+def time_table():
+    header("Pictures", "Fit, s", "Estimate, s")
+    case = replace(load(["cats/web"], ["cats/web"], "cat"), backbones=options.backbone)
+    rank = np.array([(case.labels[:row] == label).sum() for row, label in enumerate(case.labels)])
+    line("600 of cats", *measured(accuracy.without(case, rank >= 50).examples())[2:])
+    for size in options.sizes:
+        with tempfile.TemporaryDirectory(dir=options.cache) as folder:
+            line(size, *measured(World(*map(int, size.split("x"))).examples(Path(folder, "features.npy")))[2:])
+
+
+TABLES = {"scrapes": scrapes_table, "noise": noise_table, "time": time_table}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -84,6 +97,7 @@ if __name__ == "__main__":
     parser.add_argument("--cache", type=Path, required=True, help="a folder for features")
     parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
     parser.add_argument("--backbone", nargs="+", default=accuracy.SIGLIP)
+    parser.add_argument("--sizes", nargs="*", default=["100000x100"], help="rows x classes")
     options = accuracy.options = parser.parse_args()
     for table in options.only:
         TABLES[table]()

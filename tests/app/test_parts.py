@@ -1,6 +1,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from typing import get_args
 
 import pytest
 from hypothesis import given
@@ -12,6 +13,7 @@ from c2c_hf.app.results_tab import matrix
 from c2c_hf.app.review_tab import arrange, pictures_of
 from c2c_hf.app.session import LocalSessions, Session
 from c2c_hf.core.messages import C2CError
+from c2c_hf.report.estimate import NextStep
 from tests.app.conftest import finished
 
 
@@ -94,3 +96,9 @@ def test_a_job_ends_at_its_time_limit_and_a_fault_is_logged_not_shown(tmp_path, 
         assert "KeyError" in finished(session).error
     assert "secret" in caplog.text
     assert "secret" not in session.job.error
+
+
+def test_each_next_step_has_words_of_its_own_and_shows_names_as_text():
+    actions = get_args(NextStep.__annotations__["action"])
+    said = {render("next_step", step={"action": action, "classes": ["<i>", "b"]}) for action in actions}
+    assert len(said) == len(actions) and not any("<i>" in each for each in said)

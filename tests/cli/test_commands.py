@@ -43,6 +43,7 @@ def test_learn_predict_evaluate(learned):
     assert "which has 2 classes" in later.lines[0]
     assert later.lines[-1].startswith("error: No pictures for 'ghost'")
     assert "downloaded" in later.stdout and "Most easily confused" in later.stdout
+    assert "Estimated accuracy: " in later.stdout and "c2c learn --per-class 40" in later.stdout
     assert not later.imported & HEAVY
 
     Path("broken.jpg").write_text("no picture")
