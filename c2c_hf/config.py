@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from c2c_hf.fit import Tuning
 
 DEFAULT_BACKBONE = "google/siglip2-base-patch16-224"
+FIXED_COUNT = 100  # Pictures a class in a recipe or script, which have no automatic count.
 MAX_PER_CLASS = 100_000
 MAX_AVOIDED = 100
 
@@ -34,6 +35,13 @@ def _backbones(value: Several) -> list[str]:
     if not (names := [place(name) for name in several(value)]):
         raise ValueError(f"a Hub id such as {DEFAULT_BACKBONE}, or a folder")
     return names
+
+
+def _count(value: int | str) -> int | None:
+    try:
+        return None if value in ("auto", "") else whole(1, MAX_PER_CLASS)(value)
+    except ValueError as error:
+        raise ValueError(f"{error}, or auto") from None
 
 
 def _optional_place(value: PathLike) -> str | None:
@@ -81,8 +89,8 @@ class PipelineSettings(Options):
         "SPEC",
         list[str],
     )
-    per_class: Option[int, int] = Option(
-        100, whole(1, MAX_PER_CLASS), "Usable pictures a class. Default: 100, or all that top-k lets through.", "N", int
+    per_class: Option[int | str, int | None] = Option(
+        None, _count, "Usable pictures a class. Default: auto, as many as each class gains from.", "N"
     )
     top_k: Option[int, int | None] = Option(
         None,
@@ -113,8 +121,8 @@ class PipelineSettings(Options):
 
     @property
     def wanted(self) -> int | None:
-        """Pictures for each class and step. None takes every hit, so that the default count never caps `top_k`."""
-        return None if self.top_k and "per_class" not in vars(self) else self.per_class
+        """Pictures for each class and step, where their number is fixed. None takes every hit within `top_k`."""
+        return self.per_class or (None if self.top_k else FIXED_COUNT)
 
 
 @dataclass(kw_only=True)
@@ -146,6 +154,11 @@ class Settings(PipelineSettings):
     tune: Option[Mapping[str, Any], dict[str, Any]] = Option(
         {}, _mapping, "A training setting, such as epochs=20. Repeatable.", "KEY=VALUE", list[str]
     )
+
+    @property
+    def automatic(self) -> bool:
+        """Whether each class gets as many pictures as it gains from."""
+        return not (self.per_class or self.top_k)
 
     @property
     def tuning(self) -> "Tuning":

@@ -2,6 +2,7 @@
 
 import os
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import Picture
 from c2c_hf.demo.drawing import THINGS, draw
 from c2c_hf.embed import Backbone
+from c2c_hf.steer.vocabulary import PROMPTS, kind_vectors
 from tests.support.backbones import cosines
 
 
@@ -82,3 +84,11 @@ def test_the_defaults_learn_well_from_a_noisy_folder(backbone, tmp_path):
     assert junk_kept <= 4
     assert len(kept) - junk_kept >= 54
     assert accuracy >= 0.93
+
+
+def test_the_shipped_kinds_are_those_of_the_vocabulary_and_need_no_encoding(backbone):
+    asked = []
+    text = replace(backbone.text, encode=lambda prompts: asked.extend(prompts) or backbone.text.encode(prompts))
+    shipped = kind_vectors(text)
+    assert asked == PROMPTS[:1]
+    assert cosines(shipped[::-40], backbone.text.encode(PROMPTS[1:][::-40])).min() > 0.9999

@@ -64,9 +64,8 @@ class LearnTab:
                         ),
                         "per_class": gr.Number(
                             label="Pictures a class",
-                            info=f"Here, at most {MOST_PER_CLASS}."
-                            if sessions.hosted
-                            else "More is slower and better.",
+                            info=f"Here, at most {MOST_PER_CLASS}." if sessions.hosted else "Empty: as many as help.",
+                            placeholder="Automatic",
                             precision=0,
                             min_width=120,
                         ),
@@ -113,7 +112,8 @@ class LearnTab:
     def _form(self, settings: Settings) -> dict[str, Any]:
         form = {name: getattr(settings, name, None) or "" for name in self.fields}
         form |= {name: _LISTS[name][0](form[name]) for name in form.keys() & _LISTS.keys()}
-        return form | ({"per_class": min(settings.per_class, MOST_PER_CLASS)} if self.sessions.hosted else {})
+        hosted = min(settings.per_class or MOST_PER_CLASS, MOST_PER_CLASS)
+        return form | {"per_class": hosted if self.sessions.hosted else settings.per_class}
 
     def _start(self, request: gr.Request, text: str | None, extend: bool, *values: Any) -> None:
         """As on the command line, only what differs from the saved settings is given."""
@@ -121,8 +121,9 @@ class LearnTab:
             project, names = self.sessions.of(request.session_hash).project, split_names(text or "")
             saved = self._form(project.settings)
             typed = {name: "" if value is None else value for name, value in zip(saved, values, strict=True)}
-            if int(typed["per_class"] or 0) < 1:
-                raise C2CError("Pictures a class must be 1 or more.")
+            if int(typed["per_class"] or 0) < 0:
+                raise C2CError("Pictures a class must be 1 or more; leave it empty for the automatic count.")
+            typed["per_class"], saved["per_class"] = typed["per_class"] or "auto", saved["per_class"] or "auto"
             options = {name: value for name, value in typed.items() if value != saved[name]}
             options |= {name: _LISTS[name][1](options[name]) for name in options.keys() & _LISTS.keys()}
             if extend and self.sessions.extends and not project.classes:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from c2c_hf.app.session import Session
+from c2c_hf.config import Settings
 from c2c_hf.core.classlist import class_key
 from c2c_hf.core.files import atomic
 from c2c_hf.core.messages import C2CError, Progress, listed
@@ -62,7 +63,7 @@ class Visitors:
 
     def learn(self, session_id: str, names: Sequence[str], options: Mapping[str, Any]) -> None:
         """Of the options only `suffix`, `per_class` and `extend` are read: the others can name this machine's files."""
-        suffix, per_class = options.get("suffix"), options.get("per_class")
+        suffix, per_class = options.get("suffix"), Settings(per_class=options.get("per_class")).per_class
         known = self.of(session_id).project.classes
         extend = bool(options.get("extend")) and self.extends and not known
         if len({*map(class_key, [*(self._model.labels if extend else known), *names])}) > MOST_CLASSES:
@@ -75,7 +76,7 @@ class Visitors:
         def work(progress: Progress) -> Report:
             project = Project(folder, progress=progress)
             warnings = self._copy_pushed_classes(project) if extend else []
-            count = per_class or min(project.settings.per_class, MOST_PER_CLASS)
+            count = per_class or min(project.settings.per_class or MOST_PER_CLASS, MOST_PER_CLASS)
             fixed: dict[str, Any] = {"engine": self._engine, "backbone": self._backbone}
             only_copied = extend and not names
             report = project.retrain() if only_copied else project.learn(names, suffix=suffix, per_class=count, **fixed)

@@ -16,15 +16,21 @@ _SPREAD_RATIO = 2  # Tuned. See `_known_but_swamped`.
 
 
 def off_topic(scorer: ZeroShotScorer, usable: np.ndarray) -> np.ndarray:
+    off, spared = name_check(scorer, usable)
+    return off & ~spared
+
+
+def name_check(scorer: ZeroShotScorer, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that are off topic, and those among them that their class must keep all the same."""
     matrix, statistics = scorer.matrix, scorer.matrix.statistics.under("name check")
     known = scorer.known(usable)
     for label in matrix.changed_classes:
         known[label] = known[label] or _known_but_swamped(scorer, label, usable)
     known = statistics.per_class("known", lambda: known)
     topics = scorer.topics(known)
-    off = np.zeros(len(matrix), bool)
+    off, spared = np.zeros((2, len(matrix)), bool)
     if not len(topics):
-        return off
+        return off, spared
 
     best, as_kind = np.zeros((2, len(matrix)), np.float32)
     for block in matrix.blocks(np.flatnonzero(matrix.changed)):
@@ -49,8 +55,8 @@ def off_topic(scorer: ZeroShotScorer, usable: np.ndarray) -> np.ndarray:
     for label in np.flatnonzero(~known).tolist():
         members = matrix.of_class(label)
         if len(members) and off[members].all() and np.median(scorer.gains(label, on_topic)) > -_CLEAR_GAIN:
-            off[members] = False
-    return off
+            spared[members] = True
+    return off, spared
 
 
 def _threshold(gains: np.ndarray) -> float:

@@ -20,6 +20,7 @@ _MANY_CLASSES = 6  # Tuned. From here on the second nearest class is used, as tw
 # pictures far from those few. These are the shares of each for which that must hold.
 _ALIKE = (0.5, 0.75)  # Tuned. The second is for a class that passed the name check.
 _UNLIKE = 0.8  # Tuned.
+_MIXED = 1.6  # Tuned. A class is mixed if its pictures are this many times as spread out as the usual class's.
 
 
 def outliers(
@@ -34,8 +35,7 @@ def outliers(
 
     statistics = matrix.statistics.under(name)
     low, median, high = statistics.shared("quartiles", lambda: np.quantile(to_others[usable], [0.25, 0.5, 0.75]))
-    # Sigma is estimated from the lower half, which outliers do not reach.
-    far = max(median + _DEVIATIONS * MAD_TO_SIGMA * (median - low), _LEAST_RATIO * median)
+    far = _far(low, median)
 
     for label in matrix.changed_classes:
         members = matrix.of_class(label)
@@ -57,6 +57,37 @@ def outliers(
                 continue
         outlier[rest[unlike]] = True
     return outlier
+
+
+def odd_classes(matrix: FeatureMatrix, kept: np.ndarray) -> np.ndarray:
+    """The classes whose kept pictures are mostly far from all other classes, or much more mixed than the others'.
+
+    Without text, a search that found the wrong thing cannot be told from a dog among cats, so these only get a warning.
+    """
+    statistics = matrix.statistics.under("odd classes")
+    means, counts = class_means(matrix, kept.astype(np.float32), "odd classes")
+    if (present := counts >= _FEWEST_PICTURES).sum() < 2:
+        return np.zeros(matrix.classes, bool)
+    centres, rows = unit(means), kept & matrix.changed
+    to_others = _distances(matrix, centres, counts > 0)[1]
+
+    def medians() -> np.ndarray:
+        """For each class, its pictures' usual distance to the other classes and to its own mean."""
+        result = np.zeros((matrix.classes, 2))
+        for label in matrix.changed_classes:
+            members = matrix.of_class(label)
+            if len(members := members[rows[members]][:1024]) >= _FEWEST_PICTURES:
+                result[label] = np.median(to_others[members]), np.median(_to_each_other(unit(matrix.read(members))))
+        return result
+
+    distance, spread = statistics.per_class("medians", medians).T
+    far = statistics.shared("far", lambda: _far(*np.quantile(to_others[rows], [0.25, 0.5])))
+    return present & ((distance > far) | (spread > _MIXED * np.quantile(spread[present], 0.5, method="lower")))
+
+
+def _far(lower_quartile: float, median: float) -> float:
+    # Sigma is estimated from the lower half, which outliers do not reach.
+    return max(median + _DEVIATIONS * MAD_TO_SIGMA * (median - lower_quartile), _LEAST_RATIO * median)
 
 
 def _distances(matrix: FeatureMatrix, centres: np.ndarray, present: np.ndarray) -> np.ndarray:

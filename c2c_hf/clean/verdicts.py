@@ -6,6 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from c2c_hf.clean.outliers import odd_classes
 from c2c_hf.core.examples import Verdicts
 from c2c_hf.stats.matrix import FeatureMatrix
 
@@ -61,7 +62,10 @@ def shared_pictures(matrix: FeatureMatrix, group: np.ndarray, labels: np.ndarray
 
 
 def troubled_classes(matrix: FeatureMatrix, reasons: np.ndarray) -> list[str]:
-    """Warnings about classes that lost most of their pictures."""
+    """Warnings about classes that lost most of their pictures; without text, also about those that may be wrong."""
+    reads_text = any(features.text for features in matrix.examples.features)
+    vouched = matrix.statistics.per_class("vouched", lambda: np.bincount(matrix.labels, matrix.trusted, matrix.classes))
+    odd = np.zeros(matrix.classes, bool) if reads_text else odd_classes(matrix, reasons == 0) & (vouched == 0)
     warnings, kinds = [], len(Reason) + 1
     cells = np.bincount(matrix.labels * kinds + reasons, minlength=matrix.classes * kinds).reshape(-1, kinds)
     for label, counts in enumerate(matrix.statistics.per_class("reasons", lambda: cells)):
@@ -73,13 +77,18 @@ def troubled_classes(matrix: FeatureMatrix, reasons: np.ndarray) -> list[str]:
             warnings.append(
                 f'Most results for "{name}" {trouble}: {kept} of {total} were kept. {_better_query(matrix, label)}'
             )
+        elif odd[label]:
+            warnings.append(
+                f'The results for "{name}" are unlike those for the other classes, and this backbone cannot read its '
+                f"name to check them. Look at the contact sheet. If they are wrong: {_better_query(matrix, label)}"
+            )
     return _capped(warnings)
 
 
 def _better_query(matrix: FeatureMatrix, label: int) -> str:
     name, suffix = matrix.names[label], matrix.suffixes[label]
     if suffix:
-        return f'Try --query "{name}=close-up photo of a {name} {suffix}".'
+        return f'Try --query "{name}=WORDS", with words that describe it or with another name for it.'
     usual = Counter(filter(None, matrix.suffixes)).most_common(1)
     if usual:
         return f'Try --query "{name}={name} {usual[0][0]}".'

@@ -76,12 +76,28 @@ def say_report(report: "Report", as_json: bool) -> None:
         say_json(asdict(report))
     elif report.classes:
         _say_classes(report)
+        _say_steering(report)
         _say_estimate(report)
         say(f"\nContact sheet: {report.contact_sheet}\nModel: {report.model}")
         if report.next_step:
             say(f"\nNext: {_advice(report.next_step, report)}")
     if report.failures:
         raise C2CError(" ".join(report.failures))
+
+
+def _say_steering(report: "Report") -> None:
+    """The kind of thing, and what each query gave where a class had several."""
+    if report.taken_for:
+        say(f"\n{report.taken_for}")
+    rows = [
+        (name, query, gave["found"], gave["downloaded"], gave["kept"])
+        for name, each in report.classes.items()
+        if len(each["by_query"]) > 1
+        for query, gave in each["by_query"].items()
+    ]
+    if rows:
+        say("")
+        say_table(["class", "query", "found", "downloaded", "kept"], rows)
 
 
 def _say_classes(report: "Report") -> None:

@@ -178,5 +178,6 @@ def _is_earlier_rebuild(store: Store, described: State) -> bool:
 
 def _checked(name: str, search: SearchRecord) -> SearchRecord:
     parse_filters(search["since"], search["until"], None)
+    check_classes([ClassSpec(name, (search.get("kind", ""),))])
     (spec,) = check_classes([ClassSpec(name, tuple(search["suffixes"]), tuple(search["queries"]))])
     return search | {"suffixes": list(spec.suffixes), "queries": list(spec.queries)}

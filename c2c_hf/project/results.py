@@ -10,11 +10,11 @@ from c2c_hf.core.files import read_json
 from c2c_hf.core.messages import counted, listed
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.rows import LOST, ClassSummary, Rows
-from c2c_hf.project.store import RESULTS, State, Store
+from c2c_hf.project.store import RESULTS, Category, State, Store
 from c2c_hf.publish import LinkCounts, model_card
 from c2c_hf.report.confusion import most_confused
 from c2c_hf.report.estimate import HeldOut, NextStep, next_step
-from c2c_hf.report.records import ClassCounts, ClassRecord, Record, Report, Step
+from c2c_hf.report.records import ClassCounts, ClassRecord, QueryCounts, Record, Report, Step
 
 CARD = "README.md"
 # In the model folder. It holds `FitRecord.id`, so a run killed between saving the model and committing is noticed.
@@ -115,7 +115,7 @@ def card(store: Store, summaries: dict[int, ClassSummary]) -> str:
 
 def report(folder: Folder, store: Store, warnings: Sequence[str] = (), failures: Sequence[str] = ()) -> Report:
     summaries = Rows(store).summaries()
-    classes = {category.name: summaries[category.id].counts for category in store.state.classes}
+    classes = {category.name: _counts(category, summaries[category.id]) for category in store.state.classes}
     lost = {name: counts["dropped"][LOST] for name, counts in classes.items() if LOST in counts["dropped"]}
     remedy = [
         f"The project's copies of {counted(sum(lost.values()), 'picture')} of {listed(list(lost))} were missing from "
@@ -132,4 +132,13 @@ def report(folder: Folder, store: Store, warnings: Sequence[str] = (), failures:
         estimate=held_out.estimate,
         why_no_estimate=held_out.why_none,
         next_step=_next_step(store, held_out, classes),
+        kinds={each.name: each.suffix for each in store.state.classes if each.suffix and not each.typed_suffix},
     )
+
+
+def _counts(category: Category, summary: ClassSummary) -> ClassCounts:
+    """With the queries that were tried and left no row."""
+    by_query = dict(summary.counts["by_query"])
+    for text in (text for search in category.searches for text in search.get("tried", ())):
+        by_query[text] = by_query.pop(text, QueryCounts(found=0, downloaded=0, kept=0))
+    return summary.counts | {"by_query": by_query}

@@ -14,9 +14,10 @@ import numpy as np
 from c2c_hf import __version__
 from c2c_hf.core.pictures import Picture, PictureStore
 from c2c_hf.core.tabular import arrow_batches, arrow_schema
+from c2c_hf.download import Outcome
 from c2c_hf.project.store import SUMMARIES, VERDICTS, CachedSummary, Store, StoredHit, Verdict
 from c2c_hf.publish import LinkCounts, count_links
-from c2c_hf.report.records import ClassCounts, Row
+from c2c_hf.report.records import ClassCounts, QueryCounts, Row
 from c2c_hf.report.sheet import COLUMNS
 from c2c_hf.search.licences import allowed_licences, licence_code
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     import datasets
 
 LOST = "copy lost"
+BAD_QUERY = "bad query"
 # The reason shown for a link's status, where the status itself would not say enough.
 _FAILURES = {
     "dead": "dead link",
@@ -34,7 +36,7 @@ _FAILURES = {
 }
 _HIT_COLUMNS = ("url", "query", "engine", "thumbnail", "page", "licence", "author", "date", "step", "rank")
 _ROWS_OF_CLASS = f"""
-    SELECT hits.rowid, hits.class_id, local, labelled, picture, status, links.reason, action,
+    SELECT hits.rowid, hits.class_id, local, labelled, set_aside, picture, status, links.reason, action,
            {", ".join(f"hits.{column}" for column in _HIT_COLUMNS)}
     FROM hits JOIN links USING (url)
     LEFT JOIN decisions ON decisions.class_id = hits.class_id AND decisions.hash = picture AND NOT labelled
@@ -49,6 +51,7 @@ class FullRow(Row):
 
     arrival: int  # Counts the hits in the order in which they came.
     found_id: int  # The id of `found_as`.
+    set_aside: bool
     candidate: bool  # A fit sees it. Of several rows with one picture in a class, only one is a candidate.
 
 
@@ -103,7 +106,11 @@ class Rows:
 
     def usable(self, id: int) -> list[tuple[StoredHit, str]]:
         """The hits of the class's own searches that count toward the pictures it wants, each with its hash."""
-        found = self._store.found("class_id = ? AND NOT labelled ORDER BY hits.rowid", id)
+        found = self._store.found("class_id = ? AND NOT (labelled OR set_aside) ORDER BY hits.rowid", id)
+        return self.with_pictures(found)
+
+    def with_pictures(self, found: Iterable[tuple[StoredHit, Outcome]]) -> list[tuple[StoredHit, str]]:
+        """Those that gave a picture under an allowed licence, each with its hash."""
         return [(hit, outcome.picture) for hit, outcome in found if outcome.picture and self._licensed(hit.licence)]
 
     def kept(self, store: PictureStore) -> tuple[np.ndarray, "StoredPictures"]:
@@ -161,6 +168,8 @@ class Rows:
                 row["reason"], row["score"] = "dropped by you", 0.0
             elif not (row["labelled"] or self._licensed(row["licence"])):
                 row["reason"], row["score"] = "licence", 0.0
+            elif row["set_aside"] and not row["decision"]:
+                row["reason"], row["score"] = BAD_QUERY, 0.0
             elif hash in seen:
                 row["reason"] = "duplicate"
             else:
@@ -175,6 +184,7 @@ class Rows:
         found_id: int,
         local: int,
         labelled: int,
+        set_aside: int,
         hash: str | None,
         status: str,
         detail: str,
@@ -195,6 +205,7 @@ class Rows:
             "labelled": bool(labelled),
             "arrival": arrival,
             "found_id": found_id,
+            "set_aside": bool(set_aside),
             "candidate": False,
         }
         row.update(zip(_HIT_COLUMNS, hit, strict=True))
@@ -202,12 +213,20 @@ class Rows:
 
     def _summary(self, id: int) -> ClassSummary:
         rows, stale = self._judged(id)
+        by_query: dict[str, QueryCounts] = {}
+        for row in rows:
+            if row["query"] and row["found_id"] == id:
+                gave = by_query.setdefault(row["query"], QueryCounts(found=0, downloaded=0, kept=0))
+                gave["found"] += 1
+                gave["downloaded"] += bool(row["hash"])
+                gave["kept"] += row["status"] == "kept"
         counts = ClassCounts(
             found=len(rows),
             downloaded=sum(bool(row["hash"]) for row in rows),
             kept=sum(row["status"] == "kept" for row in rows),
             dropped=dict(Counter(row["reason"] for row in rows if row["status"] != "kept").most_common()),
-            queries=sorted({row["query"] for row in rows if row["query"] and row["found_id"] == id}),
+            queries=sorted(by_query),
+            by_query=by_query,
         )
         first_step = {hash: hit.step for hit, hash in reversed(self.usable(id))}
         by_step = dict(Counter(map(str, first_step.values())))

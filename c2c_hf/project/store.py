@@ -18,6 +18,7 @@ from c2c_hf.download import Outcome, banned
 from c2c_hf.download.ledger import LINKS
 from c2c_hf.report.records import SearchRecord
 from c2c_hf.search import Hit
+from c2c_hf.search.queries import names_a_style
 
 LABELLED = "labelled"  # The `engine` of the user's labelled pictures.
 
@@ -32,8 +33,18 @@ class Category:
 
     @property
     def suffix(self) -> str:
-        """What kind of thing it is. Later suffixes tend to be domains ("sketch"), so the first one says."""
-        return next(iter(self.searches[0]["suffixes"]), "") if self.searches else ""
+        """What kind of thing it is: as typed, or else as `learn` worked it out."""
+        return self.typed_suffix or next((search["kind"] for search in self.searches if "kind" in search), "")
+
+    @property
+    def typed_suffix(self) -> str:
+        """The first that was typed, since later ones tend to be domains. A style that was added later is no kind."""
+        firsts = [next(iter(search["suffixes"]), "") for search in self.live_searches]
+        return next((each for at, each in enumerate(firsts) if each and not (at and names_a_style(each))), "")
+
+    @property
+    def live_searches(self) -> list[SearchRecord]:
+        return [search for search in self.searches if search.get("ended") != "replaced"]
 
 
 @dataclass
@@ -80,6 +91,7 @@ class StoredHit(Hit):
     step: int = 1
     labelled: bool = False
     stamp: str | None = None  # A local file's size and time, by which a change to it is noticed.
+    set_aside: bool = False  # Its query mostly found something else, and so did this hit. No fit sees it.
 
 
 @dataclass(frozen=True)
@@ -214,11 +226,23 @@ class Store:
     def put_outcomes(self, outcomes: Iterable[Outcome]) -> None:
         LINKS.put(self.connection, outcomes)
 
-    def found(self, condition: str, *parameters: object) -> Iterator[tuple[StoredHit, Outcome]]:
+    def found(
+        self, condition: str, *parameters: object, table: Table[StoredHit] = HITS
+    ) -> Iterator[tuple[StoredHit, Outcome]]:
         """The hits that meet an SQL condition, each with its link's outcome."""
-        select = f"SELECT {HITS.columns}, {LINKS.columns} FROM hits JOIN links USING (url) WHERE {condition}"
+        select = f"SELECT {table.columns}, {LINKS.columns} FROM {table.name} JOIN links USING (url) WHERE {condition}"
         for values in self.connection.execute(select, parameters):
             yield HITS.read(values[: HITS.width]), LINKS.read(values[HITS.width :])
+
+    def so_far(self, class_id: int, first: int = -1) -> list[tuple[StoredHit, Outcome]]:
+        """The hits of a class's searches as they will be after `take_staged`, or about the `first` so many."""
+        self.stage([])
+        found: dict[str, tuple[StoredHit, Outcome]] = {}
+        for table in (HITS, STAGED):
+            rows = f"SELECT rowid FROM {table.name} WHERE class_id = ? AND NOT labelled ORDER BY rowid LIMIT ?"
+            condition = f"{table.name}.rowid IN ({rows}) ORDER BY {table.name}.rowid"
+            found |= {hit.url: (hit, end) for hit, end in self.found(condition, class_id, first, table=table)}
+        return list(found.values())
 
     def links_giving(self, picture: str) -> list[Outcome]:
         return list(LINKS.select(self.connection, "WHERE picture = ?", picture))

@@ -116,4 +116,9 @@ def _manifest(folder: Path, source: str | Path) -> tuple[dict[str, Any], dict[st
 def _search(search: dict[str, Any]) -> SearchRecord:
     suffixes, queries = ([str(word) for word in search[name]] for name in ("suffixes", "queries"))
     since, until = (str(search[name]) if search.get(name) else None for name in ("since", "until"))
-    return SearchRecord(step=int(search["step"]), suffixes=suffixes, queries=queries, since=since, until=until)
+    record = SearchRecord(step=int(search["step"]), suffixes=suffixes, queries=queries, since=since, until=until)
+    if search.get("kind"):
+        record["kind"] = str(search["kind"])
+    if search.get("ended") == "replaced":
+        record["ended"] = "replaced"
+    return record

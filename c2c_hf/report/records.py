@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NotRequired, TypedDict
 
+from c2c_hf.core.messages import listed
 from c2c_hf.report.confusion import Cell, ConfusedPair
 from c2c_hf.report.estimate import Estimate, NextStep
 
@@ -33,6 +34,14 @@ class Row(TypedDict):
     labelled: bool  # It is one of the user's labelled pictures.
 
 
+class QueryCounts(TypedDict):
+    """What one query gave. All are 0 if it found nothing, or only what the class had already."""
+
+    found: int
+    downloaded: int
+    kept: int
+
+
 class ClassCounts(TypedDict):
     """How many of a class's results came through each stage."""
 
@@ -41,6 +50,7 @@ class ClassCounts(TypedDict):
     kept: int
     dropped: dict[str, int]  # By reason, failed links included.
     queries: list[str]
+    by_query: dict[str, QueryCounts]  # In the order in which they were sent.
 
 
 class SearchRecord(TypedDict):
@@ -51,6 +61,12 @@ class SearchRecord(TypedDict):
     queries: list[str]  # Empty if the name itself is searched for.
     since: str | None
     until: str | None
+    # The rest is written as `learn` steers itself.
+    kind: NotRequired[str]  # What the class was taken for, where no suffix said.
+    count: NotRequired[int]  # The pictures that the automatic count settled on.
+    tried: NotRequired[list[str]]  # Queries that were tried because its results were, or might be, something else.
+    typed: NotRequired[list[str]]  # Its queries before one of those took their place.
+    ended: NotRequired[Literal["exhausted", "replaced"]]  # Why it is not topped up.
 
 
 class ClassRecord(ClassCounts):
@@ -128,6 +144,7 @@ class Report:
         estimate: The accuracy on held-out pictures, of the whole model and of each class.
         why_no_estimate: The reason if `estimate` is None.
         next_step: What would improve the model most. None once only a test set is wanted, and one has been used.
+        kinds: For each class that has no suffix, the kind of thing that it was taken for, if any.
     """
 
     classes: dict[str, ClassCounts]
@@ -139,11 +156,24 @@ class Report:
     estimate: Estimate | None = None
     why_no_estimate: str = ""
     next_step: NextStep | None = None
+    kinds: dict[str, str] = field(default_factory=dict)
 
     @property
     def complete(self) -> bool:
         """Whether the whole job was done."""
         return not self.failures
+
+    @property
+    def taken_for(self) -> str:
+        """A sentence that tells `kinds`, or nothing. It names the classes of a kind unless it is that of them all."""
+        groups: dict[str, list[str]] = {}
+        for name, kind in self.kinds.items():
+            groups.setdefault(kind, []).append(name)
+        parts = (
+            kind if len(names) == len(self.classes) else f"{kind} ({listed(names, 6, str)})"
+            for kind, names in groups.items()
+        )
+        return f"Taking these for: {'; '.join(parts)}" if groups else ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from datetime import date
 
-from c2c_hf.core.classlist import ClassSpec
+from c2c_hf.core.classlist import ClassSpec, class_key
 from c2c_hf.core.messages import C2CError
 from c2c_hf.readers.tables import lies_within, parse_date
 from c2c_hf.search.licences import allowed_licences
@@ -31,19 +31,33 @@ _ORDINARY = re.compile(
     r"|(moby|spotted|slippery) dick|anal fins?|(summa|magna) cum laude|sex pistols|sex link"
     r"|nude (lipsticks?|heels|pumps|shoes)|(grease|pipe|bottle|spoke) nipples?|nipple cactus|super bowl xxx)\b"
 )
+_STYLES = re.compile(
+    r"\b(art|artwork|cartoon|clip ?art|doodle|drawing|icon|illustration|painting|photo|photograph|render|silhouette"
+    r"|sketch|watercolou?r)(s|es)?\b"
+)
 
 
 def queries_for(spec: ClassSpec, since: When = None, until: When = None, licence: Licence = None) -> list[Query]:
     """Each of the class's queries (or else its name) with each of its suffixes."""
     filters = parse_filters(since, until, licence)
-    # A leading dash excludes a word. Someone who writes a query may mean that; a name does not.
-    subjects = spec.queries or (re.sub(r"(?<!\S)-+", "", spec.name.replace("_", " ")),)
     queries = (
-        Query(spec.name, _text(subject, suffix) or spec.name, suffix, *filters)
+        Query(spec.name, _text(subject, suffix, bool(spec.queries)) or spec.name, suffix, *filters)
         for suffix in spec.suffixes or ("",)
-        for subject in subjects
+        for subject in spec.queries or (_name_as_words(spec.name),)
     )
     return list(dict.fromkeys(queries))
+
+
+def better_queries(name: str, kind: str) -> list[str]:
+    """Words to try, in turn, for a class whose results were mostly something else. `kind` may be empty."""
+    name = _name_as_words(name)
+    plain = _text(name, kind, anywhere=True)
+    return [plain, f"{plain} close-up photo", f"{name} type of {kind}" if kind else f"{name} real photograph"]
+
+
+def names_a_style(words: str) -> bool:
+    """Whether a suffix or query says how a thing is depicted ("pencil sketch"), and so not what it is."""
+    return bool(_STYLES.search(class_key(words)))
 
 
 def parse_filters(since: When, until: When, licence: Licence) -> tuple[date | None, date | None, str | None]:
@@ -62,8 +76,15 @@ def in_range(period: str, query: Query) -> bool:
     return lies_within(period, query.since, query.until)
 
 
-def _text(subject: str, suffix: str) -> str:
-    repeats = f" {subject}".casefold().endswith(f" {suffix}".casefold())
+def _name_as_words(name: str) -> str:
+    # A leading dash excludes a word. Someone who writes a query may mean that; a name does not.
+    return re.sub(r"(?<!\S)-+", "", name.replace("_", " "))
+
+
+def _text(subject: str, suffix: str, anywhere: bool) -> str:
+    """The suffix is not said twice. A query may hold it `anywhere`, but the name "bird of paradise" is no bird."""
+    words, ending = f" {subject} ".casefold(), f" {suffix} ".casefold()
+    repeats = ending in words if anywhere else words.endswith(ending)
     text = subject if repeats else f"{subject} {suffix}"
     # To DuckDuckGo and SearXNG, words that start with these are commands, and one turns safe search off.
     return " ".join(re.sub(r"(?<!\S)(-?)[-!:<]*[!:<]", r"\1", text).split())

@@ -51,7 +51,7 @@ def learn(page, names):
 
 
 def configure(page, engine, backbone):
-    expect(page.get_by_label("Pictures a class")).to_have_value("100")
+    expect(page.get_by_label("Pictures a class")).to_be_enabled()
     page.get_by_label("Pictures a class").fill("8")
     page.get_by_role("button", name="Settings").click()
     page.get_by_label("Engines").fill(engine)
@@ -138,7 +138,7 @@ def test_learning_shows_its_stages_outlives_a_reload_and_can_be_cancelled(
 
 def test_a_click_is_answered_though_the_stream_of_answers_closes_just_then(visit, address):
     page = visit(address, before=lambda page: page.add_init_script(HOLD_CLOSINGS))
-    expect(page.get_by_label("Pictures a class")).to_have_value("100")
+    expect(page.get_by_label("Pictures a class")).to_be_enabled()
     page.evaluate("window.holding = true")
     open_tab(page, "Results")
     open_tab(page, "Learn")
@@ -163,7 +163,7 @@ def test_nothing_can_be_typed_that_the_saved_settings_would_overwrite(visit, add
         request.continue_()
     for control in controls:
         expect(control).to_be_enabled()
-    expect(page.get_by_label("Pictures a class")).to_have_value("100")
+    expect(page.get_by_label("Pictures a class")).to_have_value("")  # The automatic count.
 
 
 def test_names_stay_text(visit, address, small_backbone, tmp_path, monkeypatch):

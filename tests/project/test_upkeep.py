@@ -240,7 +240,7 @@ def test_a_step_loses_its_test_accuracy_when_its_model_changes(learn, tmp_path):
 def test_an_update_judges_a_shared_picture_for_both_classes(tmp_path, small_backbone, monkeypatch):
     monkeypatch.setattr(training, "UPDATE_FROM", 100)
     folder, project = class_folders(tmp_path / "in", ["red", "green", "blue"], count=60), Project("project")
-    project.learn(["red", "green", "blue"], engine="folder:in", backbone=small_backbone)
+    project.learn(["red", "green", "blue"], engine="folder:in", backbone=small_backbone, per_class=100)
     shared = [row for row in project.rows("red") if row["status"] == "kept"][-1]
     monkeypatch.delattr(training, "fit")
     shutil.copy(shared["url"], folder / "green" / "same.jpg")
@@ -256,7 +256,7 @@ def test_a_large_project_is_updated_and_agrees_with_a_full_fit(tmp_path, small_b
     class_folders(tmp_path / "in", ["red", "green", "blue"], count=60)
     class_folders(tmp_path / "in", ["yellow"], count=6)
     project = Project("project")
-    project.learn(["red", "green", "blue"], engine="folder:in", backbone=small_backbone)
+    project.learn(["red", "green", "blue"], engine="folder:in", backbone=small_backbone, per_class=100)
     untouched = project.rows("blue")
     with monkeypatch.context() as patched:
         patched.delattr(training, "fit")

@@ -28,8 +28,9 @@ def tiny_resnet(folder, seed=0):
     return _save(folder, seed, "ResNetModel", config, processor)
 
 
-def tiny_siglip(folder, seed=0):
-    config = {"vision_config": _VISION, "text_config": {**_TEXT, "eos_token_id": 2}}
+def tiny_siglip(folder, seed=0, width=WIDTH):
+    wide = {"hidden_size": width}
+    config = {"vision_config": _VISION | wide, "text_config": {**_TEXT, "eos_token_id": 2} | wide}
     processor = {"image_processor_type": "SiglipImageProcessor", "size": {"height": SIZE, "width": SIZE}}
     return _add_tokenizer(_save(folder, seed, "SiglipModel", config, processor), ["input_ids"])
 
