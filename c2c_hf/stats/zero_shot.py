@@ -18,7 +18,9 @@ _SAMPLE = 256  # A resource bound: rows for each of those medians.
 
 
 def prompt(name: str, suffix: str) -> str:
-    return class_key(f"a photo of a {name} {suffix}")
+    """A name that ends in its suffix, such as "gir cow", does not get it twice."""
+    repeats = class_key(name).endswith(f" {class_key(suffix)}")
+    return class_key(f"a photo of a {name} {'' if repeats else suffix}")
 
 
 def prompt_pairs(names: Sequence[str], suffixes: Sequence[str]) -> tuple[list[str], list[str]]:
