@@ -20,6 +20,7 @@ from c2c_hf.fit import Fit
 from c2c_hf.metrics import Cell
 from c2c_hf.report.estimate import ClassEstimate, Estimate, HeldOut, ZeroShot
 from c2c_hf.stats.matrix import FeatureMatrix
+from c2c_hf.steer.count import expected_gain
 from c2c_hf.train.heads.closed_form import fit_zero_shot
 
 _FOLDS = 5
@@ -32,7 +33,6 @@ _Z = 1.96  # Margins are half the width of a 95% interval.
 _NOISE_SAMPLE = 3000  # A resource bound: rows from which the rate of wrong labels is estimated.
 _NOISE_RATES = np.linspace(0, 0.5, 101)
 _SHARPER = 2 ** np.linspace(0, 5, 21)  # The grid of multiples of the inverse temperature that fits with no noise.
-_HALF_LEARNED = 10
 
 _TOO_FEW = HeldOut(why_none=f"it takes at least {_FEWEST} pictures to test on")
 
@@ -147,9 +147,7 @@ def _scored(test: Examples, logits: np.ndarray, result: Fit, sizes: np.ndarray, 
     hits, classes = said == labels, len(test.names)
 
     pictures, right = np.bincount(labels, minlength=classes), np.bincount(labels, hits, classes)
-    missed = ~hits / pictures[labels]
-    errors = np.minimum(np.bincount(labels, missed, classes) + np.bincount(said, missed, classes), 2) / 2
-    gains = errors * _HALF_LEARNED / (sizes + _HALF_LEARNED) / 2
+    gains = expected_gain(labels, said, sizes)
 
     def of_class(label: int) -> ClassEstimate:
         count, enough = int(pictures[label]), pictures[label] >= _FEWEST_OF_A_CLASS

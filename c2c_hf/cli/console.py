@@ -128,6 +128,8 @@ def _say_estimate(report: "Report") -> None:
 
 
 def _advice(step: "NextStep", report: "Report") -> str:
+    from c2c_hf.project.rows import BAD_QUERY
+
     def command(*words: str) -> str:
         project = Path(report.model).parent
         is_default = project.resolve() == DEFAULT_PROJECT.resolve()
@@ -145,7 +147,8 @@ def _advice(step: "NextStep", report: "Report") -> str:
             whose = f", above all of {names}" if names else ""
             if not any(each["queries"] for each in counts):
                 return f"add more of your own pictures{whose}, and learn again:{command('learn')}"
-            more = max(2 * max(each["downloaded"] for each in counts), _LEAST_ADVISED)
+            have = max(each["downloaded"] - each["dropped"].get(BAD_QUERY, 0) for each in counts)
+            more = max(2 * have, _LEAST_ADVISED)
             return f"get more pictures{whose}:{command('learn', '--per-class', str(more))}"
         case "zero-shot":
             return f"the names alone do better than these pictures. Use them:{command('learn', '--head', 'zero-shot')}"

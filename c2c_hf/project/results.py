@@ -9,7 +9,7 @@ from c2c_hf.clean.verdicts import SOMETHING_ELSE
 from c2c_hf.core.files import read_json
 from c2c_hf.core.messages import counted, listed
 from c2c_hf.project.folder import Folder
-from c2c_hf.project.rows import LOST, ClassSummary, Rows
+from c2c_hf.project.rows import BAD_QUERY, LOST, ClassSummary, Rows
 from c2c_hf.project.store import RESULTS, Category, State, Store
 from c2c_hf.publish import LinkCounts, model_card
 from c2c_hf.report.confusion import most_confused
@@ -21,6 +21,7 @@ CARD = "README.md"
 FIT_ID = "inputs.json"
 _SCARCE = 10  # A class with fewer kept pictures needs more.
 _PLENTY = 25  # With as many, a class needs no better query, however much junk came with them.
+_MENDING = 4  # Nor does a class once a query has given it mostly right pictures, and more than this many.
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,9 @@ def save_held_out(store: Store, held_out: HeldOut) -> None:
 
 def _next_step(store: Store, held_out: HeldOut, classes: Mapping[str, ClassCounts]) -> NextStep | None:
     def is_swamped(counts: ClassCounts) -> bool:
-        wrong = sum(counts["dropped"].get(reason, 0) for reason in SOMETHING_ELSE)
-        return counts["kept"] < min(wrong, _PLENTY)
+        wrong = sum(counts["dropped"].get(reason, 0) for reason in (*SOMETHING_ELSE, BAD_QUERY))
+        mended = any(gave["kept"] > max(gave["downloaded"] / 2, _MENDING) for gave in counts["by_query"].values())
+        return counts["kept"] < min(wrong, _PLENTY) and not mended
 
     swamped = [name for name, counts in classes.items() if is_swamped(counts)]
     step = next_step(held_out, swamped, [name for name, counts in classes.items() if counts["kept"] < _SCARCE])

@@ -13,7 +13,7 @@ FIRST_COUNT = 40
 MOST_COUNT = 200
 WORTH_MORE = 0.005  # Tuned. The least `gain_from_more` at which a class gets more pictures.
 
-_HALF_LEARNED = 10  # Tuned. The k of `gain_from_more`: with so few pictures, the error is twice its floor.
+_HALF_LEARNED = 10  # Tuned. The k of `expected_gain`: with so few pictures, the error is twice its floor.
 _FEWEST_GOOD = 20  # Tuned. A class with fewer good pictures gets more, since its gain cannot be measured well.
 _BY_PICTURES = (0.0125, 0.025, 0.05, 0.1, 0.2, 0.4)  # The grid of factors on GDA's log-likelihood.
 _BY_NAME = (1.0, 0.5, 0.0)  # And on the names' zero-shot gain.
@@ -26,18 +26,20 @@ def next_count(count: int, good: int, gain: float) -> int:
     return min(2 * count, MOST_COUNT) if good < _FEWEST_GOOD or gain >= WORTH_MORE else count
 
 
-def gain_from_more(matrix: FeatureMatrix, usable: np.ndarray) -> np.ndarray:
-    """For each class of `matrix`, the accuracy (0 to 1) that twice as many usable pictures are expected to add.
+def expected_gain(labels: np.ndarray, answers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """For each class, the accuracy (0 to 1) that twice its `sizes` pictures would add, from answers on held-out ones.
 
     With n pictures a class, the error follows e(n) = e(inf) * (1 + k / n), so doubling n gains e(n) * k / (n + k) / 2.
-    The slope itself cannot be measured on a few dozen pictures: its noise is larger than it is.
+    The slope itself cannot be measured on a few dozen pictures: its noise is larger than it is. A class's error is the
+    mean of two shares: its pictures that other classes get, and theirs that it gets.
     """
-    sizes = np.bincount(matrix.labels, usable, matrix.classes)
-    return _held_out_errors(matrix, usable) * _HALF_LEARNED / (sizes + _HALF_LEARNED) / 2
+    shares = (answers != labels) / np.bincount(labels)[labels]
+    errors = np.minimum((np.bincount(labels, shares, len(sizes)) + np.bincount(answers, shares, len(sizes))) / 2, 1)
+    return errors * _HALF_LEARNED / (sizes + _HALF_LEARNED) / 2
 
 
-def _held_out_errors(matrix: FeatureMatrix, usable: np.ndarray) -> np.ndarray:
-    """For each class, the mean of two shares: its pictures that other classes get, and theirs that it gets.
+def gain_from_more(matrix: FeatureMatrix, usable: np.ndarray) -> np.ndarray:
+    """The `expected_gain` of each class of `matrix`, before there is a model.
 
     Each picture is classified with itself left out, by the names and a GDA, in the mix that fits the labels best.
     """
@@ -60,9 +62,6 @@ def _held_out_errors(matrix: FeatureMatrix, usable: np.ndarray) -> np.ndarray:
 
     some = matrix.sample(usable, _GRID_SAMPLE, least=1)[:_GRID_SAMPLE]
     sampled = evidence(some)
-    mix, mistakes = max(product(_BY_PICTURES, _BY_NAME), key=likelihood), np.zeros(classes)
-    for rows in matrix.blocks(np.flatnonzero(usable)):
-        true, predicted = labels[rows], (evidence(rows) @ mix).argmax(axis=1)
-        shares = (predicted != true) / sizes[true]
-        mistakes += np.bincount(true, shares, classes) + np.bincount(predicted, shares, classes)
-    return np.minimum(mistakes / 2, 1)
+    mix = max(product(_BY_PICTURES, _BY_NAME), key=likelihood)
+    answers = [(evidence(rows) @ mix).argmax(axis=1) for rows in matrix.blocks(np.flatnonzero(usable))]
+    return expected_gain(labels[usable], np.concatenate(answers), sizes)

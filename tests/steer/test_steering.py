@@ -70,7 +70,7 @@ def test_the_same_command_does_nothing_after_its_query_was_bettered(web):
 
 def test_two_classes_are_enough_if_the_name_says_what_its_pictures_do_not(web):
     web.results = {"bombay": GIN, "bombay cat": ["bombay"] * 12}
-    web.learn(["bombay", "persian"])
+    assert web.learn(["bombay", "persian"]).next_step["action"] != "query"
     assert web.kept("bombay") == ["bombay"] * 12
 
 
@@ -83,6 +83,7 @@ def test_after_three_more_searches_it_gives_up_and_learns_no_wrong_picture(web, 
     assert list(report.classes["bombay"]["by_query"]) == ["bombay", *tried]
     assert web.kept("bombay") == []
     assert warned(report, "'bombay'", "found nothing better")
+    assert report.next_step == {"action": "query", "classes": ["bombay"]}
     assert_nothing_more_happens(web, "bombay")
 
 
