@@ -152,7 +152,9 @@ def _adopt(hit: SavedHit, downloader: Downloader) -> Outcome:
         jpeg = None if store.has(hit.saved.hash) else shrink(hit.saved.read(), store.size)
         return downloader.adopt(Outcome(hit.url, "ok", picture=hit.saved.hash), jpeg)
     except UnreadablePicture as error:
-        return Outcome(hit.url, "unreadable", error.reason)
+        if hit.local:
+            return Outcome(hit.url, "unreadable", error.reason)
+        return downloader.adopt(Outcome(hit.url, "passing", error.reason), None)  # The link itself may still work.
 
 
 def _hits(want: Wanted, searcher: Searcher) -> Iterator[Hit]:

@@ -104,4 +104,4 @@ def test_an_unfinished_shard_and_a_lost_picture_are_reported(work, small_backbon
     next(Path("out/00000").glob("*.jpg")).unlink()
     project, report = learn("out", small_backbone)
     assert "1 shard that img2dataset has not finished" in " ".join(report.warnings)
-    assert [row["status"] for row in project.rows()].count("kept") == 10
+    assert [row["status"] for row in project.rows()].count("kept") == 10 == len(project.rows()) - 1

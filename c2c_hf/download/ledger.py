@@ -31,8 +31,9 @@ class Ledger:
         self._connection: sqlite3.Connection | None = None
 
     def get(self, url: str) -> Outcome | None:
-        with self._opened() as connection:
+        with self._opened() as connection, suppress(UnicodeEncodeError):  # Such a link is malformed, and needs no row.
             return next(LINKS.select(connection, "WHERE url = ?", url), None)
+        return None
 
     def giving(self, picture: str) -> list[Outcome]:
         """The links that gave this picture."""
@@ -40,7 +41,7 @@ class Ledger:
             return list(LINKS.select(connection, "WHERE picture = ?", picture))
 
     def put(self, outcome: Outcome) -> None:
-        with self._opened() as connection:
+        with self._opened() as connection, suppress(UnicodeEncodeError):
             LINKS.put(connection, [outcome])
 
     def all(self) -> dict[str, Outcome]:

@@ -5,7 +5,7 @@ Hits are staged, so a run that is killed changes no class.
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -25,7 +25,6 @@ from c2c_hf.project.rows import Rows
 from c2c_hf.project.store import Category, Store, StoredHit
 from c2c_hf.report.records import SearchRecord
 from c2c_hf.search import Hit, Query, queries_for
-from c2c_hf.search.engines.table import SavedHit
 from c2c_hf.stats.matrix import FeatureMatrix
 from c2c_hf.steer.count import FIRST_COUNT, MOST_COUNT
 from c2c_hf.steer.kinds import KindReader
@@ -134,8 +133,8 @@ class Collector:
                 self.warnings += [f"Skipped {hit.url}: {end.reason}" for hit, end in broken]
                 with transaction(self.store.connection):
                     self.store.stage(_stored(task, hit) for hit, _ in found)
-                    # The downloader has recorded what it fetched, but knows nothing of files that were read from disk.
-                    on_disk = (end for hit, end in found if hit.local or isinstance(hit, SavedHit))
+                    # The downloader has recorded the outcomes of links, but knows nothing of local files.
+                    on_disk = (end for hit, end in found if hit.local)
                     self.store.put_outcomes(replace(end, url=storable(end.url)) for end in on_disk)
         return gainers
 
@@ -222,6 +221,5 @@ class Collector:
 
 
 def _stored(task: Task, hit: Hit) -> StoredHit:
-    facts = {each.name: getattr(hit, each.name) for each in fields(Hit)}
-    stored = StoredHit(**facts, class_id=task.category.id, step=task.search["step"])
+    stored = StoredHit(**vars(hit), class_id=task.category.id, step=task.search["step"])
     return replace(stored, url=storable(hit.url), stamp=stamp_of(hit.url)) if hit.local else stored

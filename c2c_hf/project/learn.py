@@ -23,7 +23,7 @@ from c2c_hf.readers.class_lists import read_classes
 from c2c_hf.report.records import Report, SearchRecord
 from c2c_hf.search.queries import names_a_style, parse_filters
 
-# With no names, one of these options sends every class's searches out again. Any other option only refits.
+# With no names, one of these options sends every class's searches out again. Otherwise nothing is searched.
 _SEARCH_OPTIONS = {"suffix", "engine", "per_class", "top_k", "licence", "since", "until"}
 _FEW = 10  # Under the automatic count, a class gets a warning if its search ends with fewer pictures.
 
@@ -112,7 +112,7 @@ def _plan(state: State, specs: Sequence[ClassSpec], options: LearnOptions) -> li
         raise C2CError(f"{settings.labelled} does not exist; give --labelled a folder of class folders.")
     known_specs = [ClassSpec(category.name) for category in state.classes]
     check_classes([*known_specs, *specs])
-    if not specs and (given & _SEARCH_OPTIONS or not given & Settings.options().keys()):
+    if not specs and given & _SEARCH_OPTIONS:
         specs = known_specs
 
     since, until = (day.isoformat() if day else None for day in parse_filters(options.since, options.until, None)[:2])
