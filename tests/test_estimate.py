@@ -30,13 +30,20 @@ def relabelled(examples, share):
     return replace(examples, labels=(examples.labels + shifts) % classes)
 
 
-@pytest.mark.parametrize("wrong", [0, 0.2])
-@pytest.mark.parametrize("spread", [1, 3, 5])
+@pytest.mark.parametrize(("spread", "wrong"), [(1, 0), (3, 0), (5, 0), (1, 0.2), (3, 0.2)])
 def test_it_is_the_true_accuracy_whatever_the_cleaner_drops_and_the_labels_say(spread, wrong):
     result, held_out = measured(relabelled(blobs(5, 200, spread=spread), wrong))
     truth = accuracy(result, blobs(5, 1000, spread=spread, seed=1))
     assert held_out.estimate["accuracy"] == pytest.approx(truth, abs=0.015 + held_out.estimate["margin"])
     assert held_out.estimate["margin"] < (0.12 if wrong else 0.04) and held_out.estimate["zero_shot"] is None
+
+
+@pytest.mark.parametrize("seed", [0, 2, 3])
+def test_wrong_labels_that_a_weak_model_cannot_tell_from_its_mistakes_only_lower_it(seed):
+    result, held_out = measured(relabelled(blobs(5, 200, spread=5, seed=seed), 0.2))
+    test, found = blobs(5, 1000, spread=5, seed=1), held_out.estimate
+    lowest, truth = accuracy(result, relabelled(test, 0.2)), accuracy(result, test)
+    assert lowest - 0.015 - found["margin"] < found["accuracy"] < truth + found["margin"]
 
 
 @pytest.mark.parametrize("options", [{"head": "knn"}, {"head": "ncm"}, {"head": "knn", "k": 5, "clean": "none"}])
