@@ -17,9 +17,9 @@ from c2c_hf.core.vectors import softmax, squared_distances, squares, unit
 from c2c_hf.fit import Fit
 from c2c_hf.stats.gda import Gda, inverse_temperature
 from c2c_hf.stats.matrix import FeatureMatrix
-from c2c_hf.train.heads.gda import gda_factor, text_prior
+from c2c_hf.train.heads.gda import text_prior
 
-# When it refuses. These and the next four were chosen on web pictures held out by cluster and by style.
+# When it refuses. These and the next five were chosen on web pictures held out by cluster and by style.
 _PER_CLASS, _AT_LEAST = 5, 20  # Unlabelled pictures needed.
 _COVERED = 0.4  # The least share of the classes that the head must see in them.
 _COMMONEST = 0.7  # The largest share of the pictures that one class may have.
@@ -27,6 +27,7 @@ _COMMONEST = 0.7  # The largest share of the pictures that one class may have.
 _ROUNDS = 4  # Of labelling the pictures and estimating the means.
 _ANCHOR = 3  # A class's web pictures together count as this many of the user's.
 _SPARED_BY_NAMES = 0.8  # The share of the refinement that is left out if all names are known.
+_EFFECTIVE_WIDTH = 40  # GDA is overconfident in proportion to the width, so its factor is this over the width.
 _CLASS_BIAS = 3.0  # In logits: how far a domain shift as large as a class's spread is expected to bias a class.
 
 
@@ -87,7 +88,8 @@ def _reweighed(matrix: FeatureMatrix, weights: np.ndarray, target: np.ndarray) -
 
 def _refinement(web: Gda, x: np.ndarray, logits: np.ndarray, named: float) -> tuple[np.ndarray, np.ndarray]:
     """The weight and bias to add to a head that gives `logits` for `x`."""
-    z, factor = (x - web.centre) @ web.whitener, gda_factor(x.shape[1]) * (1 - _SPARED_BY_NAMES * named)
+    z, factor = (x - web.centre) @ web.whitener, min(_EFFECTIVE_WIDTH / x.shape[1], 1.0)
+    factor *= 1 - _SPARED_BY_NAMES * named
     shift = (x - web.centre - softmax(logits) @ web.offsets).mean(axis=0)
     strength = _CLASS_BIAS * (1 - named) * min(float(shift @ shift), 1.0)
 

@@ -19,8 +19,8 @@ from c2c_hf.stats.zero_shot import ZeroShotScorer
 
 _ROUNDS = 2  # Tuned. Each round of outlier and label checks starts from truer class means than the last.
 _DOUBTFUL = 0.3  # Tuned. A picture is dropped if the belief in its label is lower.
-_LEAST_WEIGHT = 0.1  # Tuned. Of a kept picture.
 _CLEAR_WINNER = 0.9  # Tuned. The share of the evidence with which one class keeps a picture that several have.
+_SIGNIFICANT = 1.92  # The gain in log-likelihood at which one more parameter passes a 5% likelihood-ratio test.
 _AFFECTED = 0.1  # An update also redoes a class if the verdicts on this share of its pictures are in doubt.
 _AFFECTED_SAMPLE = 100  # A resource bound: rows of each class from which that share is estimated.
 
@@ -51,11 +51,13 @@ def clean_matrix(matrix: FeatureMatrix, new: np.ndarray | None = None) -> Verdic
     beliefs = np.ones(len(matrix), np.float32)
     for number in range(_ROUNDS):
         drop(outliers(matrix, reasons == 0, beliefs, name_checked, f"outliers {number}"), Reason.OUTLIER)
-        on_topic = reasons == 0
-        fitted_on = on_topic & (~contested | matrix.trusted)  # A contested copy must not be evidence for itself.
+        fitted_on = (reasons == 0) & (~contested | matrix.trusted)  # A contested copy must not be evidence for itself.
         weights = fitted_on * np.where(matrix.trusted, 1, beliefs)
         model = LabelNoiseModel.fit(matrix, weights, scorer, known, f"labels {number}")
-        beliefs, of_label = model.judge()
+        beliefs = model.beliefs()
+
+    reasons[_merely_unusual(model, reasons == Reason.OUTLIER)] = 0
+    on_topic = reasons == 0
 
     if new is not None and len(affected := _affected_classes(model, copied, new)):
         raise NeedsClasses([matrix.names[label] for label in affected])
@@ -65,11 +67,32 @@ def clean_matrix(matrix: FeatureMatrix, new: np.ndarray | None = None) -> Verdic
     typical = typicality(matrix, (reasons == 0) * beliefs)
     scores = np.where(matrix.trusted, 1, np.where(on_topic | ~distinct, beliefs * typical, 0))
     warnings = [*shared_pictures(matrix, copied.group, copied.labels), *troubled_classes(matrix, reasons)]
-    # weight = belief * sqrt(p[label]). Look-alike classes are mixed up more often than the label-noise model can
-    # detect, so a picture that could be of either counts for less.
-    weights = np.where(matrix.trusted, 1, np.maximum(beliefs * np.sqrt(of_label), _LEAST_WEIGHT))
+    weights = np.where(matrix.trusted, 1, np.maximum(beliefs, _DOUBTFUL))
     copy_of = matrix.restore(matrix.order[copied.group[: len(matrix)]])
     return replace(to_verdicts(matrix, weights, reasons, scores, warnings), copy_of=copy_of)
+
+
+def _merely_unusual(model: LabelNoiseModel, outlier: np.ndarray) -> np.ndarray:
+    """The outliers that show their class after all, such as close-ups among whole animals.
+
+    The model was fitted without them. It predicts the label of such a picture, and that of junk only by chance. So a
+    label's likelihood is share * p[label] + (1 - share) / classes, where `share` of the outliers are right.
+    """
+    matrix = model.matrix
+    sizes, outliers = (np.bincount(matrix.labels, rows, matrix.classes) for rows in (None, outlier))
+    # A flood of one wrong thing is predicted all alike, so its pictures are not separate evidence.
+    rows = np.flatnonzero(outlier & (2 * outliers < sizes)[matrix.labels])
+    odds = np.zeros(len(matrix))  # p[label] over chance.
+    for block in matrix.blocks(rows):
+        odds[block] = matrix.classes * model.probabilities(block)[np.arange(len(block)), matrix.labels[block]]
+
+    def likeliest_share() -> float:
+        shares, counted = np.linspace(0, 0.95, 20), 1 / outliers[matrix.labels[rows]]  # Each class counts once.
+        likelihoods = np.array([counted @ np.log(share * odds[rows] + 1 - share) for share in shares])
+        return shares[likelihoods.argmax()] if likelihoods.max() > _SIGNIFICANT else 0.0
+
+    share = float(matrix.statistics.shared("share of right outliers", likeliest_share))
+    return share * odds > 1 - share
 
 
 def _has_believed_pictures(matrix: FeatureMatrix, beliefs: np.ndarray, fitted_on: np.ndarray) -> np.ndarray:

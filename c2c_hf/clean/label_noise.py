@@ -98,8 +98,8 @@ class LabelNoiseModel:
         from_pictures, from_names = self._evidence(chosen)
         return softmax(self.by_pictures * from_pictures + self.by_name * from_names)
 
-    def judge(self) -> tuple[np.ndarray, np.ndarray]:
-        """For every row, the belief in its label, and p[label]. Both are 1 in a class that an update leaves alone."""
+    def beliefs(self) -> np.ndarray:
+        """For every row, the belief in its label. It is 1 in a class that an update leaves alone."""
         matrix, statistics, rows = self.matrix, self.matrix.statistics.under(self.name), self.matrix.changed
         columns = np.zeros(len(matrix)), np.zeros(len(matrix), int), np.zeros(len(matrix))
         for block in matrix.blocks(np.flatnonzero(rows)):
@@ -114,7 +114,7 @@ class LabelNoiseModel:
         # A class's only picture has nothing to be compared with.
         alone = (self.weights > 0) & (np.bincount(matrix.labels, self.weights > 0)[matrix.labels] == 1)
         beliefs = np.maximum(rightly / (rightly + wrongly), 1e-4)  # Above 0, so that the next round counts the row.
-        return np.where(alone | ~rows, 1, beliefs), np.where(alone | ~rows, 1, top.of_label)
+        return np.where(alone | ~rows, 1, beliefs)
 
     def _likeliest(self) -> list[float]:
         """`by_pictures`, `by_name`, `uniform` and `class_conditional`, by maximum likelihood on a sample."""

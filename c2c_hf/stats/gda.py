@@ -11,7 +11,6 @@ from c2c_hf.stats.matrix import FeatureMatrix
 
 # Tuned. The covariance is (1 - s) * S + s * mean(diag S) * I, with s = width / (width + pictures) within these.
 _SHRINKAGE = (0.6, 0.8)
-_IGNORED = 100  # Tuned. A direction d to ignore adds this many times outer(d, d) to the covariance.
 
 
 def class_means(matrix: FeatureMatrix, weights: np.ndarray, name: str | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -45,19 +44,26 @@ class Gda:
     shrinkage: float  # Of the covariance.
 
     @classmethod
-    def fit(
-        cls, matrix: FeatureMatrix, weights: np.ndarray, ignored: np.ndarray | None = None, name: str | None = None
-    ) -> Self:
-        """`ignored` holds directions, a row each, in which pictures move without changing class.
-
-        With a `name`, an update keeps the covariance and the means of unchanged classes.
-        """
+    def fit(cls, matrix: FeatureMatrix, weights: np.ndarray, name: str | None = None) -> Self:
+        """With a `name`, an update keeps the covariance and the means of unchanged classes."""
         means, counts = class_means(matrix, weights, name)
-        covariance = cache(lambda: _covariance(matrix, weights, means, counts, ignored))
-        statistics, present = matrix.statistics.under(name), counts > 0
+        covariance = cache(lambda: _covariance(matrix, weights, means))
+        statistics = matrix.statistics.under(name)
         whitener = statistics.shared("whitener", lambda: covariance()[0])
-        noise, degrees, shrinkage = statistics.shared("covariance figures", lambda: covariance()[1]).tolist()
+        figures = statistics.shared("covariance figures", lambda: covariance()[1]).tolist()
+        return cls.of(means, counts, whitener, *figures)
 
+    @classmethod
+    def of(
+        cls,
+        means: np.ndarray,
+        counts: np.ndarray,
+        whitener: np.ndarray,
+        noise: float,
+        degrees: float,
+        shrinkage: float,
+    ) -> Self:
+        present = counts > 0
         classes = max(int(present.sum()), 1)
         centre = means.sum(axis=0) / classes
         offsets = (means - centre) * present[:, None]
@@ -81,38 +87,55 @@ class Gda:
 
     def leave_one_out(self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Each row's log-likelihoods, had it been left out of its class's mean and of the covariance."""
-        z, at = (x - self.centre) @ self.whitener, np.arange(len(x))
+        return self.whitened_leave_one_out((x - self.centre) @ self.whitener, labels, weights, weights)
+
+    def whitened_leave_one_out(
+        self, z: np.ndarray, labels: np.ndarray, in_mean: np.ndarray, in_covariance: np.ndarray
+    ) -> np.ndarray:
+        """The same for whitened rows, given the weight that each had in its class's mean and in the covariance."""
+        at = np.arange(len(z))
         means = self.means * self.mean_shrinkage(self.counts)[:, None]
         residual = z - self.means[labels]
-        others = np.maximum(self.counts[labels] - weights, 1e-3)
-        own = z - (self.means[labels] - residual * (weights / others)[:, None]) * self.mean_shrinkage(others)[:, None]
+        others = np.maximum(self.counts[labels] - in_mean, 1e-3)
+        own = z - (self.means[labels] - residual * (in_mean / others)[:, None]) * self.mean_shrinkage(others)[:, None]
 
         distances = squared_distances(z, means)
         along = (residual * z).sum(axis=1, keepdims=True) - residual @ means.T
         distances[at, labels], along[at, labels] = squares(own), (residual * own).sum(axis=1)
         # Without the row, the whitened covariance is I - a * outer(r, r) for its residual r. By Sherman-Morrison, the
         # squared distance of a difference d becomes |d|^2 + a * (r . d)^2 / (1 - a * |r|^2).
-        a = (1 - self.shrinkage) * weights * self.counts[labels] / others / self.degrees_of_freedom
+        a = (1 - self.shrinkage) * in_covariance * self.counts[labels] / others / self.degrees_of_freedom
         return -(distances + (a / np.maximum(1 - a * squares(residual), 1e-3))[:, None] * along**2) / 2
 
 
-def _covariance(
-    matrix: FeatureMatrix, weights: np.ndarray, means: np.ndarray, counts: np.ndarray, ignored: np.ndarray | None
-) -> tuple[np.ndarray, list[float]]:
-    """The whitener of the shrunk covariance; and the noise, degrees of freedom and shrinkage of `Gda`."""
-    width = means.shape[1]
-    scatter = np.zeros((width, width), np.float32)
+def within_class_covariance(
+    matrix: FeatureMatrix, weights: np.ndarray, means: np.ndarray, columns: slice = slice(None)
+) -> tuple[np.ndarray, float]:
+    """Of these columns, and its degrees of freedom."""
+    means = means[:, columns]
+    scatter = np.zeros((means.shape[1],) * 2, np.float32)
     for block in matrix.blocks(np.flatnonzero(weights)):
-        residual = (matrix.read(block) - means[matrix.labels[block]]) * np.sqrt(weights[block, None], dtype=np.float32)
+        residual = matrix.read(block)[:, columns] - means[matrix.labels[block]]
+        residual *= np.sqrt(weights[block, None], dtype=np.float32)
         scatter += residual.T @ residual
-    degrees = max(float(counts.sum() - (counts > 0).sum()), 1.0)
-    within, shrinkage = scatter / degrees, float(np.clip(width / (width + degrees), *_SHRINKAGE))
+    degrees = max(float(weights.sum()) - len(np.unique(matrix.labels[weights > 0])), 1.0)
+    return scatter / degrees, degrees
 
+
+def mean_variance(variances: np.ndarray) -> float:
+    """What a covariance is shrunk toward.
+
+    The variances add up to about 1, as `FeatureMatrix` scales them. The floor is for classes of one picture.
+    """
+    return max(float(variances.sum()), 0.1) / len(variances)
+
+
+def _covariance(matrix: FeatureMatrix, weights: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, list[float]]:
+    """The whitener of the shrunk covariance; and the noise, degrees of freedom and shrinkage of `Gda`."""
+    within, degrees = within_class_covariance(matrix, weights, means)
+    shrinkage = float(np.clip(len(within) / (len(within) + degrees), *_SHRINKAGE))
     covariance = (1 - shrinkage) * within.astype(np.float64)
-    # The trace is about 1, as `FeatureMatrix` scales it. The floor is for classes of one picture, which give 0.
-    covariance[np.diag_indices(width)] += shrinkage * max(np.trace(within), 0.1) / width
-    if ignored is not None:
-        covariance += _IGNORED * (ignored.T @ ignored)
+    covariance[np.diag_indices(len(within))] += shrinkage * mean_variance(np.diag(within))
     whitener = _inverse_cholesky(covariance).T.astype(np.float32)
     return whitener, [float(((within @ whitener) * whitener).sum()), degrees, shrinkage]
 

@@ -43,6 +43,12 @@ class FeatureMatrix:
     def __len__(self) -> int:
         return len(self.order)
 
+    @property
+    def columns(self) -> list[slice]:
+        """Each backbone's part of what `read` gives."""
+        ends = np.cumsum([features.vectors.shape[1] for features in self.examples.features]).tolist()
+        return list(map(slice, [0, *ends], ends))
+
     def of_class(self, label: int) -> np.ndarray:
         return self.all[self._starts[label] : self._starts[label + 1]]
 

@@ -11,7 +11,7 @@ from c2c_hf.clean import CLEANERS
 from c2c_hf.clean.auto import clean_auto
 from c2c_hf.core.examples import Features
 from c2c_hf.fit import Tuning, fit
-from tests.clean.world import BREEDS, clean_results, pictures, recall, scrape
+from tests.clean.world import BREEDS, clean_results, direction, pictures, recall, scrape
 from tests.support.examples import blobs, with_labelled, with_wrong_labels
 
 UNSEEN = ["za", "zb", "zc", "zd", "ze", "zf"]
@@ -144,3 +144,18 @@ def test_odd_pictures_score_lowest_although_the_classes_are_far_apart(text):
     assert verdicts.weights.min() > 0.99
     assert 0.3 < verdicts.scores[odd].max() < 0.9 < np.median(verdicts.scores)
     assert verdicts.scores[odd].max() < verdicts.scores[~odd].min()
+
+
+def test_without_text_unusual_views_stay_while_junk_goes():
+    examples, _ = scrape(clean_results(BREEDS, 40), text=False)
+    odd = np.arange(len(examples.labels)) % 10 == 0
+    close_up, junk = (replace(examples, features=[Features(examples.features[0].vectors.copy())]) for _ in range(2))
+    close_up.features[0].vectors[odd] += 12 * direction("close-up")
+    junk.features[0].vectors[odd] = pictures(["junk"] * odd.sum()).vectors
+    assert kept(close_up).all()
+    assert (kept(junk) == ~odd).all()
+
+
+def test_hard_pictures_keep_their_weight():
+    weights = clean_auto(blobs(10, 60, spread=4), Tuning()).weights
+    assert np.median(weights) > 0.9 and (weights > 0).mean() > 0.95
