@@ -14,11 +14,12 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
-# Tests reach no network, so the default backbone (1.5 GB, once) goes into the Hugging Face cache before them.
+# Tests reach no network, so the default backbones (1.6 GB, once) go into the Hugging Face cache before them.
 FETCH_BACKBONE = """
-from c2c_hf.config import DEFAULT_BACKBONE
+from c2c_hf.config import QUALITIES
 from c2c_hf.embed.checkpoint import Checkpoint
-Checkpoint.find(DEFAULT_BACKBONE)
+for name in QUALITIES["normal"]:
+    Checkpoint.find(name)
 """
 
 
@@ -50,7 +51,7 @@ def main() -> None:
         run("mypy")
         run("lint-imports")
         if subprocess.run([str(BIN / "python"), "-c", FETCH_BACKBONE], cwd=ROOT).returncode:
-            print("WARNING: the default backbone could not be downloaded, so its tests cannot run.", flush=True)
+            print("WARNING: the default backbones could not be downloaded, so their tests cannot run.", flush=True)
         run("pytest", "-q", "-rfEs", "--numprocesses=auto", "--maxprocesses=4", *options)
 
 

@@ -7,6 +7,7 @@ of the classes, is refused: the head would learn the folder's style as the look 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -52,8 +53,14 @@ def adapt_fit(result: Fit, examples: Examples, unlabelled: Sequence[Features]) -
     after = Layers([(weight, bias)]).logits(unlabelled)
     calibration = inverse_temperature(after, float(softmax(logits).max(axis=1).mean()))
     changed = int((after.argmax(axis=1) != logits.argmax(axis=1)).sum())
+    stock_head = result.stock_head
+    if stock_head:
+        first = replace(examples, features=examples.features[:1])
+        alone = adapt_fit(replace(result, head=stock_head, stock_head=None), first, unlabelled[:1]).head
+        stock_head = cast(Layers, alone)
     return replace(
         result,
+        stock_head=stock_head,
         head=Layers([((calibration * weight).astype(np.float32), (calibration * bias).astype(np.float32))]),
         summary=None,  # An update would lose the adaptation.
         verdicts=replace(result.verdicts, weights=matrix.restore(weights)),

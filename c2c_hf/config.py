@@ -12,17 +12,27 @@ from typing import TYPE_CHECKING, Any, Self
 
 from c2c_hf.core.classlist import ClassSpec
 from c2c_hf.core.messages import C2CError
-from c2c_hf.core.options import Option, Options, PathLike, Several, flag, place, several, text, whole
+from c2c_hf.core.options import Option, Options, PathLike, Several, flag, one_of, place, several, text, whole
 
 if TYPE_CHECKING:
     from c2c_hf.fit import Tuning
 
 DEFAULT_BACKBONE = "google/siglip2-base-patch16-224"
 FIXED_COUNT = 100  # Pictures a class in a recipe or script, which have no automatic count.
+QUALITIES = {
+    "fast": (DEFAULT_BACKBONE,),
+    "normal": (DEFAULT_BACKBONE, "facebook/dinov2-small"),
+    "best": ("google/siglip2-large-patch16-256", "facebook/dinov2-base"),
+}
 MAX_PER_CLASS = 100_000
 MAX_AVOIDED = 100
 
 Date = date | int | str
+
+
+def backbones_for(quality: str, head: str) -> list[str]:
+    """Only the head gda weighs backbones against each other, and can also give the stock pipeline a head of one."""
+    return list(QUALITIES[quality][: None if head == "gda" else 1])
 
 
 def _engines(value: Several) -> list[str]:
@@ -108,10 +118,16 @@ class PipelineSettings(Options):
     avoid: Option[Several, list[str]] = Option(
         [], _avoided, 'Drop pictures that these words describe, such as "drawing". Repeatable.', "WORDS", list[str]
     )
+    quality: Option[str, str | None] = Option(
+        None,
+        lambda name: one_of(*QUALITIES)(text(name).lower()),
+        "Chooses the backbones: fast (one), normal (two; a new project's default) or best (two large ones).",
+        "LEVEL",
+    )
     backbone: Option[Several, list[str]] = Option(
         [DEFAULT_BACKBONE],
         _backbones,
-        "The pretrained image model, as a Hub id or folder. Repeatable, to combine them. Default: SigLIP 2 base.",
+        "The pretrained image model, as a Hub id or folder. Repeatable, to combine them. It overrules quality.",
         "ID",
         list[str],
     )
@@ -176,8 +192,13 @@ class Settings(PipelineSettings):
             close = difflib.get_close_matches(str(name), known, n=1)
             raise C2CError(f"There is no training setting {name!r}; use {close[0] if close else ', '.join(known)}.")
         tune = {name: value for name, value in (self.tune | new).items() if value is not None}
-        # The backbone is saved even if it is the default, which a later version may change.
-        updated = self.restored({"backbone": self.backbone} | vars(self) | vars(given) | {"tune": tune})
+        values: dict[str, Any] = vars(self) | vars(given) | {"tune": tune}
+        if "backbone" in vars(given):
+            values.pop("quality", None)
+        elif "backbone" not in values or ("quality" in values and vars(given).keys() & {"quality", "head"}):
+            # The backbones are saved by name, so a project keeps them if a later version chooses others.
+            values["backbone"] = backbones_for(values.setdefault("quality", "normal"), values.get("head", self.head))
+        updated = self.restored(values)
         check(updated.tuning, given=new.keys() & tune.keys())
         tuning = updated.tuning  # Its values are checked and plain, so that they can be saved as JSON.
         updated.tune = {name: getattr(tuning, name) for name in tune}

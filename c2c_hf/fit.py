@@ -51,6 +51,7 @@ class Fit:
     history: Sequence[Epoch] = ()
     chosen_epoch: int = 0  # Whose weights and selection these are.
     effective_epochs: float = 0
+    stock_head: Layers | None = None  # Where `head` reads several backbones: the best that the first alone gives.
     summary: Summary | None = None  # For `update`. Only the head gda with the cleaner auto or none has one.
 
     @property
@@ -99,7 +100,7 @@ def fit(
 ) -> Fit:
     """`examples` holds everything stored so far. A trained head carries on from `previous`, the last timestep's fit.
 
-    `novelty=False` leaves out all that only a saved model needs: `novelty` and `summary`.
+    `novelty=False` leaves out all that only a saved model needs: `novelty`, `stock_head` and `summary`.
     """
     check(tuning)
     if not len(examples.labels):
@@ -150,6 +151,7 @@ def fit(
         history=trained.history,
         chosen_epoch=trained.chosen_epoch,
         effective_epochs=trained.effective_epochs,
+        stock_head=_stock_head(matrix, ordered) if novelty and head is fit_gda else None,
     )
     can_update = novelty and tuning.head == "gda" and tuning.clean in ("auto", "none") and weights.any()
     return replace(result, summary=_summary(matrix, tuning, drift=0)) if can_update else result
@@ -215,8 +217,13 @@ def update(
         verdicts,
         OodDetector.fit(matrix, ordered),
         verdicts.warnings,
+        stock_head=_stock_head(matrix, ordered),
         summary=_summary(matrix, tuning, drift),
     )
+
+
+def _stock_head(matrix: FeatureMatrix, weights: np.ndarray) -> Layers | None:
+    return gda_head(matrix, weights, backbones=1) if len(matrix.columns) > 1 else None
 
 
 def _statistics(examples: Examples, earlier: Summary, changed: set[str], renamed: Mapping[str, str]) -> Statistics:

@@ -11,6 +11,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import cache, cached_property
+from itertools import takewhile
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TypeVar
@@ -28,6 +29,8 @@ from c2c_hf.embed.storage import key_of
 from c2c_hf.fit import Tuning, check
 from c2c_hf.gather import Found, Wanted, gather, receive
 from c2c_hf.search import Query, Searcher
+from c2c_hf.stats.gda import left_out_accuracy
+from c2c_hf.stats.matrix import FeatureMatrix
 from c2c_hf.stats.zero_shot import prompt, prompt_pairs
 from c2c_hf.train.selectors import SELECTORS
 
@@ -37,6 +40,7 @@ AVOIDED = "avoided"
 _STORED_SIDE = 256
 _PROMPTS_AT_ONCE = 64
 _PICTURES_AT_ONCE = 20_000  # 60 MB of features.
+_HARD = 0.8  # Classes are hard if a GDA gets less than this share of left-out pictures right.
 
 Result = TypeVar("Result")
 Arrived = Callable[[Picture], None]
@@ -159,6 +163,18 @@ class Pipeline(ExitStack):
             cleaning_features=self._features(cleaning, pictures) if cleaning else None,
         )
 
+    def exact_if_hard(self, examples: Examples) -> Examples:
+        """Token merging loses the detail that hard classes differ in, so for those the pictures are embedded again.
+
+        A single backbone is the choice for speed, and stays as it is.
+        """
+        merged = [backbone.route(exact=False).merged for backbone in self.backbones]
+        if len(merged) == 1 or not any(merged) or left_out_accuracy(FeatureMatrix(examples)) >= _HARD:
+            return examples
+        pictures = examples.pictures or ()
+        features = [self._features(each, pictures, exact) for each, exact in zip(self.backbones, merged, strict=True)]
+        return replace(examples, features=features)
+
     def warm(self, pictures: Sequence[Picture]) -> None:
         """Cache what `embed` will need of these pictures. Several processes may each do a share."""
         for backbone in filter(None, [*self.backbones, self.cleaning_backbone]):
@@ -208,13 +224,20 @@ class Pipeline(ExitStack):
                     future.result()  # A failure need not wait for the backlog.
                 if picture is None:
                     return
+                for queue in passed_on:
+                    queue.put(picture)
                 yield arrived.setdefault(picture.hash, picture)
 
-        backbone, prompts = self.backbones[0], list(dict.fromkeys(prompts))
-        with ThreadPoolExecutor(1) as pool, ThreadPoolExecutor(1) as text_pool:
+        def follow(other: Backbone, queue: SimpleQueue[Picture | None]) -> None:
+            other.warm(takewhile(lambda _: not stop.is_set(), iter(queue.get, None)), cache=self.cache)
+
+        (backbone, *others), prompts = self.backbones, list(dict.fromkeys(prompts))
+        passed_on = [SimpleQueue[Picture | None]() for _ in others]  # Each other backbone has a thread and a queue.
+        with ThreadPoolExecutor(len(self.backbones)) as pool, ThreadPoolExecutor(1) as text_pool:
             future = pool.submit(work, arrivals.put, report)
             future.add_done_callback(lambda _: arrivals.put(None))
             try:
+                pool.map(follow, others, passed_on)  # What they miss or fail on, `embed` does later.
                 # The text side loads meanwhile. Prompts go in parts, so that a cancelled run need not wait for all.
                 parts = (prompts[at : at + _PROMPTS_AT_ONCE] for at in range(0, len(prompts), _PROMPTS_AT_ONCE))
                 prepared = text_pool.map(backbone.prepare, parts)
@@ -222,6 +245,8 @@ class Pipeline(ExitStack):
                 list(prepared)
             finally:
                 stop.set()
+                for queue in passed_on:
+                    queue.put(None)
                 text_pool.shutdown(wait=False, cancel_futures=True)
             result = future.result()
 

@@ -1,4 +1,4 @@
-"""The real default backbone, on the backends that this machine picks by default. `bootstrap.py test` downloads it."""
+"""The real default backbones, on the backends that this machine picks by default. `bootstrap.py test` gets them."""
 
 import os
 import random
@@ -10,7 +10,7 @@ import pytest
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from c2c_hf import Project
-from c2c_hf.config import DEFAULT_BACKBONE
+from c2c_hf.config import DEFAULT_BACKBONE, QUALITIES
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import Picture
 from c2c_hf.demo.drawing import THINGS, draw
@@ -22,17 +22,19 @@ from tests.support.backbones import cosines
 @pytest.fixture(scope="module")
 def backbone():
     """Only the download is shared with the user's cache. Conversion and quantising run afresh."""
-    name = f"models--{DEFAULT_BACKBONE.replace('/', '--')}"
-    link = Path(HF_HUB_CACHE, name)
-    link.parent.mkdir(parents=True, exist_ok=True)
-    link.symlink_to(Path(os.environ["TESTS_USER_HUB_CACHE"], name), target_is_directory=True)
+    links = [Path(HF_HUB_CACHE, f"models--{name.replace('/', '--')}") for name in QUALITIES["normal"]]
+    for link in links:
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(Path(os.environ["TESTS_USER_HUB_CACHE"], link.name), target_is_directory=True)
     try:
-        yield Backbone.open(DEFAULT_BACKBONE)
+        first, _ = map(Backbone.open, QUALITIES["normal"])
+        yield first
     except C2CError as error:
-        message = f"THE DEFAULT BACKBONE IS NOT TESTED. Run `hf download {DEFAULT_BACKBONE}`. ({error})"
+        message = f"THE DEFAULT BACKBONES ARE NOT TESTED. Run `hf download` on each of {QUALITIES['normal']}. ({error})"
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(message)
     finally:
-        link.unlink()
+        for link in links:
+            link.unlink()
 
 
 def drawn(folder, thing, count, seed):
@@ -79,11 +81,12 @@ def test_the_defaults_learn_well_from_a_noisy_folder(backbone, tmp_path):
 
     kept = {row["hash"] for row in project.rows() if row["status"] == "kept"}
     junk_kept = len(kept & {Picture.of(file).hash for file in junk})
-    accuracy = project.evaluate(tmp_path / "test")["accuracy"]
+    evaluation = project.evaluate(tmp_path / "test")
+    accuracy = evaluation["accuracy"]
     print(f"junk kept {junk_kept} of 20, good kept {len(kept) - junk_kept} of 60, accuracy {accuracy}")
     assert junk_kept <= 4
     assert len(kept) - junk_kept >= 54
-    assert accuracy >= 0.93
+    assert accuracy >= 0.93 and evaluation["stock_accuracy"] >= 0.93
 
 
 def test_the_shipped_kinds_are_those_of_the_vocabulary_and_need_no_encoding(backbone):

@@ -110,6 +110,7 @@ class LearnTab:
         after(reset, None, [self.names, *self.fields.values()])
 
     def _form(self, settings: Settings) -> dict[str, Any]:
+        settings = settings.updated(Settings())  # A new project has yet to choose its backbones.
         form = {name: getattr(settings, name, None) or "" for name in self.fields}
         form |= {name: _LISTS[name][0](form[name]) for name in form.keys() & _LISTS.keys()}
         hosted = min(settings.per_class or MOST_PER_CLASS, MOST_PER_CLASS)

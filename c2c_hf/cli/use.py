@@ -77,6 +77,8 @@ def evaluate(
             f"\nAccuracy {result['accuracy']:.1%} on {counted(result['pictures'], 'picture')} "
             f"(mean over classes {result['mean_class_accuracy']:.1%})"
         )
+        if "stock_accuracy" in result:
+            console.say(f"The stock transformers pipeline runs one backbone, and gets {result['stock_accuracy']:.1%}")
     if result["unreadable"]:
         raise C2CError(f"{counted(len(result['unreadable']), 'picture')} could not be read and did not count.")
 

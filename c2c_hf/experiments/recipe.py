@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from c2c_hf.config import PipelineSettings, RunOptions
+from c2c_hf.config import PipelineSettings, RunOptions, backbones_for
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.options import Option, PathLike, Several, either, flag, number, one_of, several, text, whole
 from c2c_hf.fit import Tuning
@@ -91,7 +91,9 @@ class Setup(RunOptions, PipelineSettings):
     @property
     def pictures_key(self) -> str:
         """Equal for runs that also train on the same pictures."""
-        return self.key(name for name in self.options() if name not in ("backbone", "clean_backbone", "crop"))
+        return self.key(
+            name for name in self.options() if name not in ("quality", "backbone", "clean_backbone", "crop")
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,6 +166,8 @@ def checked_run(typed: Mapping[str, Any], folder: Path) -> Run:
     typed = {key: _without_login(value) if key == "engine" else value for key, value in typed.items()}
     setup = Setup(**{key: typed[key] for key in Setup.options() if key in typed})
     tuning = Tuning(**{key: typed[key] for key in Tuning.options() if key in typed})
+    if setup.quality and "backbone" not in vars(setup):
+        setup.backbone = backbones_for(setup.quality, tuning.head)
     if not setup.test:
         raise C2CError("The recipe has no `test`. Give a folder of class folders, a parquet file or a Hub id.")
     run = Run(typed, setup, tuning, folder)

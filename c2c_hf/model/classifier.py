@@ -12,13 +12,13 @@ from c2c_hf.core.examples import Features
 from c2c_hf.core.files import folder_exists, read_folder
 from c2c_hf.core.messages import C2CError, Progress, counted, listed, silent
 from c2c_hf.core.pictures import Picture
-from c2c_hf.core.predictors import Predictor, from_arrays
+from c2c_hf.core.predictors import Layers, Predictor, from_arrays
 from c2c_hf.core.vectors import softmax
 from c2c_hf.embed import Backbone
 from c2c_hf.embed.checkpoint import locate
 from c2c_hf.embed.encoder import Replaced, VisionEncoder
 from c2c_hf.embed.storage import load_tensors
-from c2c_hf.model.folder import NOVELTY, PREDICTOR, Manifest, loads_in_stock_pipeline
+from c2c_hf.model.folder import NOVELTY, PREDICTOR, Manifest, loads_in_stock_pipeline, read_stock_head
 from c2c_hf.model.inputs import Input, expand, to_picture
 from c2c_hf.stats.ood import OodDetector
 
@@ -60,6 +60,7 @@ class Classifier:
     backbones: Sequence[Backbone]
     head: Predictor
     novelty: OodDetector | None = None
+    stock_head: Layers | None = None  # What the stock pipeline runs on the first backbone, if that is not `head`.
 
     def __repr__(self) -> str:
         backbones = listed([backbone.id for backbone in self.backbones])
@@ -85,11 +86,16 @@ class Classifier:
             backbones = [Backbone(id, encoder) for id, encoder in zip(manifest.backbones, encoders, strict=True)]
             try:
                 novelty = OodDetector.from_arrays(load_tensors(folder / NOVELTY)) if manifest.novelty else None
-                return cls(manifest.labels, backbones, from_arrays(load_tensors(folder / PREDICTOR)), novelty)
+                stock = read_stock_head(folder, encoders[0]) if manifest.stock and len(encoders) > 1 else None
+                return cls(manifest.labels, backbones, from_arrays(load_tensors(folder / PREDICTOR)), novelty, stock)
             except KeyError as error:
                 raise C2CError(f"The model in {root} lacks {error}. Download or make it again.") from error
 
         return read_folder(root, load)
+
+    def as_in_stock_pipeline(self) -> "Classifier | None":
+        """The one-backbone model that `transformers.pipeline` runs from this folder, where that is not this model."""
+        return Classifier(self.labels, self.backbones[:1], self.stock_head) if self.stock_head else None
 
     def features(
         self,

@@ -13,7 +13,7 @@ from c2c_hf.core.messages import C2CError
 from c2c_hf.core.predictors import Layers, Predictor, to_arrays
 from c2c_hf.embed import Backbone
 from c2c_hf.embed.encoder import WEIGHTS, VisionEncoder, spoiled_through_cache, write_index
-from c2c_hf.embed.storage import digest, key_of, load_settings, save_tensors, tensor_names
+from c2c_hf.embed.storage import digest, key_of, load_settings, load_tensors, save_tensors, tensor_names
 from c2c_hf.stats.ood import OodDetector
 
 MANIFEST = "c2c.json"
@@ -76,8 +76,8 @@ class Manifest:
 
     @property
     def encoder_parts(self) -> list[str]:
-        """Each backbone's sub-folder. Only a stock model's is at the top, so the stock pipeline refuses the others."""
-        return [""] if self.stock else [f"backbone-{index}" for index in range(len(self.backbones))]
+        """Each backbone's sub-folder. Only a stock model's first is at the top, so the pipeline refuses the others."""
+        return [f"backbone-{index}" if index or not self.stock else "" for index in range(len(self.backbones))]
 
     def _checksum(self, folder: Path, name: str) -> str:
         """JSON counts by its content, so that other line endings or indentation are no damage."""
@@ -135,6 +135,17 @@ def loads_in_stock_pipeline(backbones: Sequence[Backbone], head: Predictor) -> b
     return affine and len(backbones) == 1 and backbones[0].encoder.head is not None
 
 
+def for_stock_pipeline(backbones: Sequence[Backbone], head: Predictor, stock_head: Layers | None) -> Layers | None:
+    """The head that the stock pipeline runs on the first backbone, if there is one."""
+    chosen, read = (stock_head, backbones[:1]) if stock_head else (head, backbones)
+    return chosen if isinstance(chosen, Layers) and loads_in_stock_pipeline(read, chosen) else None
+
+
+def read_stock_head(folder: Path, encoder: VisionEncoder) -> Layers:
+    tensors = load_tensors(folder / _STOCK_HEAD)
+    return Layers([(tensors[f"{encoder.head}.weight"], tensors[f"{encoder.head}.bias"])])
+
+
 def save_model(
     folder: Path,
     backbones: Sequence[Backbone],
@@ -143,15 +154,20 @@ def save_model(
     *,
     novelty: OodDetector | None = None,
     tuned: Any = None,
+    stock_head: Layers | None = None,
     extra_files: Mapping[str, str | bytes] | None = None,
 ) -> None:
-    """Replace `folder` in one step. `tuned` is a fine-tuned `backbone.classifier`, whose last layer `head` repeats."""
+    """Replace `folder` in one step. `tuned` is a fine-tuned `backbone.classifier`, whose last layer `head` repeats.
+
+    The stock pipeline runs one backbone. A model of several loads there if it has a `stock_head` for the first.
+    """
     folder = Path(folder)
     is_ours = (folder / MANIFEST).exists() or (folder / PREDICTOR).exists()
     if folder.exists() and not is_ours and (folder.is_file() or any(folder.iterdir())):
         raise C2CError(f"{folder} holds something other than a model of ours. Move it, or choose another folder.")
     names = [Path(backbone.id).name if Path(backbone.id).is_absolute() else backbone.id for backbone in backbones]
-    manifest = Manifest(list(labels), names, loads_in_stock_pipeline(backbones, head), novelty is not None)
+    stock = for_stock_pipeline(backbones, head, stock_head)
+    manifest = Manifest(list(labels), names, stock is not None, novelty is not None)
     with atomic_folder(folder) as new:
         encoders = [backbone.encoder for backbone in backbones]
         if tuned is None:
@@ -165,8 +181,8 @@ def save_model(
             encoders = [
                 write_network(tuned, new, encoder.processor, has_head=True, width=encoder.width, size=encoder.size)
             ]
-        if manifest.stock and isinstance(head, Layers):
-            _add_stock_head(new, encoders[0], *head.layers[0], labels)
+        if stock:
+            _add_stock_head(new, encoders[0], *stock.layers[0], labels)
         save_tensors(new / PREDICTOR, to_arrays(head))
         if novelty:
             save_tensors(new / NOVELTY, novelty.arrays())

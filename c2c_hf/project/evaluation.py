@@ -47,6 +47,8 @@ def evaluate(
         ],
         test=storable(name),
     )
+    if stock := model.as_in_stock_pipeline():
+        result["stock_accuracy"] = accuracy_report(stock.scores(pictures, folder.features), labels)["accuracy"]
     warnings = [f"Skipped {line}" for line in test.unreadable] + test.warnings
     if unknown:
         warnings.append(

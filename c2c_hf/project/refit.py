@@ -13,7 +13,7 @@ from c2c_hf.core.pictures import UnreadablePicture
 from c2c_hf.embed.storage import key_of
 from c2c_hf.fit import Fit
 from c2c_hf.model import is_intact, save_model
-from c2c_hf.model.folder import loads_in_stock_pipeline
+from c2c_hf.model.folder import for_stock_pipeline
 from c2c_hf.pipeline import NOT_SCREENED, Pipeline
 from c2c_hf.project.decisions import extend_to_copies
 from c2c_hf.project.folder import Folder
@@ -103,7 +103,8 @@ def _save(folder: Folder, store: Store, pipeline: Pipeline, result: Fit, record:
         warnings.append(NOT_SCREENED)
     empty = [category.name for category in state.classes if category.name not in in_model]
     warnings += [f"{name!r} has no pictures left and is not in the model." for name in empty]
-    save_fit(store, replace(record, warnings=warnings, stock=loads_in_stock_pipeline(pipeline.backbones, result.head)))
+    stock = for_stock_pipeline(pipeline.backbones, result.head, result.stock_head) is not None
+    save_fit(store, replace(record, warnings=warnings, stock=stock))
     store.write(RESULTS, "evaluation", None)  # It was of another model, and so was the last step's test accuracy.
     if state.steps:
         state.steps[-1].test_accuracy = None
@@ -117,6 +118,7 @@ def _save(folder: Folder, store: Store, pipeline: Pipeline, result: Fit, record:
         result.names,
         novelty=result.novelty,
         tuned=result.tuned,
+        stock_head=result.stock_head,
         extra_files={FIT_ID: json_bytes({"digest": record.id}), CARD: card(store, summaries)},
     )
 

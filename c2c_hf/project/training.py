@@ -85,6 +85,8 @@ def fit_all(store: Store, pipeline: Pipeline, classes: Sequence[Category]) -> Fi
     if len(rows.classes) < 2:
         raise TooFewClasses
     examples = pipeline.embed(rows.examples(pipeline.pictures))
+    if len(rows.table) < UPDATE_FROM:  # An update reads the fast features, so a project that has updates keeps to them.
+        examples = pipeline.exact_if_hard(examples)
     tuning, network = store.state.settings.tuning, pipeline.backbones[0].classifier
     unlabelled = [pipeline.pictures.get(hash) for hash in store.unlabelled]
 

@@ -43,6 +43,7 @@ def model_card(record: Record, counts: LinkCounts, repo: str | None = None, *, s
         **_run_facts(record, counts, repo),
         backbones=backbones,
         stock=record["stock"],
+        several_backbones=len(record["settings"].get("backbone", [])) > 1,
         evaluation=record["evaluation"],
         estimate=record["estimate"],
         estimate_sentences=sentences(record["estimate"], record["why_no_estimate"]),

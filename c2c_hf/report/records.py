@@ -93,6 +93,7 @@ class Evaluation(TypedDict):
     pictures: int
     confusion: list[Cell]
     test: str
+    stock_accuracy: NotRequired[float]  # Of the stock pipeline, where that runs only the first of several backbones.
     # These two name files, so they are returned and not saved.
     warnings: NotRequired[list[str]]
     unreadable: NotRequired[list[str]]

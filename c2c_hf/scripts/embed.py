@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from accelerate import Accelerator
 
-from c2c_hf.config import PipelineSettings, Settings
+from c2c_hf.config import DEFAULT_BACKBONE, PipelineSettings, Settings
 from c2c_hf.core.classlist import class_key
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.messages import C2CError
@@ -75,7 +75,7 @@ def open_source(options: argparse.Namespace, accelerator: Accelerator) -> tuple[
             settings, cache = store.state.settings.updated(chosen), folder.features
     else:
         examples = read_set(options.source, options.split, options, accelerator)
-        settings, cache = Settings().updated(chosen), Path("c2c-features")
+        settings, cache = Settings(backbone=DEFAULT_BACKBONE).updated(chosen), Path("c2c-features")
     pipeline = Pipeline(settings, folder.store)  # It only embeds, so it opens nothing that needs closing.
     pipeline.cache = options.cache or cache
     return examples, settings, pipeline

@@ -98,7 +98,15 @@ def _accelerator(options: argparse.Namespace) -> Accelerator:
 
 def _save(out: Path, fitted: Fit, examples: Examples, avoided: np.ndarray, backbones: Sequence[Backbone]) -> None:
     """`examples` includes the `avoided` rows, which the fit did not see."""
-    save_model(out / "model", backbones, fitted.head, fitted.names, novelty=fitted.novelty, tuned=fitted.tuned)
+    save_model(
+        out / "model",
+        backbones,
+        fitted.head,
+        fitted.names,
+        novelty=fitted.novelty,
+        tuned=fitted.tuned,
+        stock_head=fitted.stock_head,
+    )
     verdicts = fitted.verdicts
 
     def column(judged: Sequence[str] | np.ndarray, if_avoided: str | float) -> np.ndarray:

@@ -151,6 +151,16 @@ def _inverse_cholesky(covariance: np.ndarray) -> np.ndarray:
     return np.block([[top, np.zeros(side.T.shape)], [-bottom @ side @ top, bottom]])
 
 
+def left_out_accuracy(matrix: FeatureMatrix) -> float:
+    """The share of the rows that a GDA of all the other rows gets right."""
+    weights = np.ones(len(matrix), np.float32)
+    gda, hits = Gda.fit(matrix, weights), 0
+    for block in matrix.blocks(matrix.all):
+        labels = matrix.labels[block]
+        hits += int((gda.leave_one_out(matrix.read(block), labels, weights[block]).argmax(axis=1) == labels).sum())
+    return hits / len(matrix)
+
+
 def inverse_temperature(logits: np.ndarray, confidence: float) -> float:
     """The factor on `logits` at which the mean top probability is `confidence`. By bisection, from 1/16 to 16."""
     low, high = 1 / 16, 16.0

@@ -133,3 +133,32 @@ def test_scores_follow_the_accuracy_with_very_few_pictures(each, text, noise):
         scores = softmax(fit(examples, Tuning()).logits([test]))
         gaps.append(scores.max(axis=1).mean() - (scores.argmax(axis=1) == np.tile(np.arange(6), 50)).mean())
     assert abs(np.mean(gaps)) < 0.15
+
+
+def test_a_backbone_that_sees_nothing_does_not_spoil_the_other():
+    def with_noise(examples, seed):
+        noise = np.random.default_rng(seed).normal(size=(len(examples.labels), 300)).astype(np.float32)
+        return replace(examples, features=[*examples.features, Features(noise)])
+
+    train, test = blobs(4, 40, spread=2), blobs(4, 300, spread=2, seed=1)
+    both = fit(with_noise(train, 2), Tuning(clean="none"))
+    alone = fit(train, Tuning(clean="none"))
+    assert accuracy(both, with_noise(test, 3)) > accuracy(alone, test) - 0.02
+    assert both.stock_head.logits(test.features) == pytest.approx(alone.logits(test.features), abs=0.01)
+
+
+def test_own_pictures_outweigh_many_web_pictures_of_something_slightly_else():
+    def own(count, seed):
+        examples = blobs(6, count, seed=seed)
+        x = examples.features[0].vectors
+        return replace(
+            examples, features=[Features(x + 2 * blobs(6, 1, spread=0).features[0].vectors[examples.labels - 1])]
+        )
+
+    web, mine = blobs(6, 200), own(10, 1)
+    labelled = np.arange(1260) >= 1200
+    vectors = np.vstack([web.features[0].vectors, mine.features[0].vectors])
+    labels = np.concatenate([web.labels, mine.labels])
+    both = replace(web, labels=labels, features=[Features(vectors)], trusted=labelled, labelled=labelled)
+    assert accuracy(fit(web, Tuning()), own(100, 2)) < 0.3
+    assert accuracy(fit(both, Tuning()), own(100, 2)) > 0.9
