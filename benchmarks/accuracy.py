@@ -1,13 +1,14 @@
-"""Accuracy from dirty and clean pictures, beside zero-shot, the paper's linear probe, and cleanlab with that probe.
+"""Accuracy from dirty and clean pictures, beside zero-shot, a logistic probe, and cleanlab with that probe.
 
-    python benchmarks/accuracy.py DATA --cache FEATURES [--only accuracy cleaners none-of-these adapt]
+    python benchmarks/accuracy.py DATA --cache FEATURES [--only accuracy backbones own ...] [--quality best]
 
-DATA holds cats/{web,test}, sea/{web,test}, junk, flowers102/{train,test}, pacs/{train,test}/DOMAIN and
-cifar100/test.parquet. Training features take the fast route and test features the exact one, as in `c2c learn`.
+DATA holds {cats,cattle,clouds,sea}/{web,test}, junk, flowers102/{train,test}, pacs/{train,test}/DOMAIN and
+cifar100/test.parquet. Training and test features take the routes that they take in `c2c learn`.
 cleanlab comes with the `bench` extra.
 """
 
 import argparse
+import io
 import random
 from dataclasses import dataclass, replace
 from functools import cache
@@ -15,18 +16,19 @@ from pathlib import Path
 
 import numpy as np
 
-from c2c_hf.config import DEFAULT_BACKBONE
+from c2c_hf.config import QUALITIES, PipelineSettings
 from c2c_hf.core.classlist import class_key
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.pictures import Picture, picture_files
 from c2c_hf.core.vectors import softmax, unit
+from c2c_hf.core.views import blocky
 from c2c_hf.embed import Backbone
 from c2c_hf.fit import CLEAN_NAMES, Tuning, fit
+from c2c_hf.pipeline import Pipeline
 from c2c_hf.readers.labelled import read_labelled
 
-SIGLIP, DINO = (DEFAULT_BACKBONE,), ("facebook/dinov2-small",)
+SIGLIP, DINO = QUALITIES["fast"], QUALITIES["normal"][1:]
 DOMAINS = ("photo", "art", "cartoon", "sketch")
-PROBE = Tuning(head="linear", clean="none")
 opened = cache(Backbone.open)
 
 
@@ -46,7 +48,11 @@ class Case:
     def examples(self):
         nobody, features = np.zeros(len(self.labels), bool), self.features(self.pictures, exact=False)
         suffixes = [self.suffix] * len(self.names)
-        return Examples(self.names, suffixes, self.labels, features, nobody, nobody, self.pictures)
+        pipeline = Pipeline(PipelineSettings(), options.cache)
+        pipeline.backbones, pipeline.cache = list(map(opened, self.backbones)), options.cache
+        return pipeline.exact_if_hard(
+            Examples(self.names, suffixes, self.labels, features, nobody, nobody, self.pictures)
+        )
 
     def hits(self, fitted):
         return fitted.logits(self.features(self.test_pictures)).argmax(axis=1) == self.test_labels
@@ -75,6 +81,18 @@ def cats():
     return load(["cats/web"], ["cats/test"], "cat")
 
 
+def cattle():
+    return load(["cattle/web"], ["cattle/test"], "breed India")
+
+
+def clouds():
+    return load(["clouds/web"], ["clouds/test"], "clouds")
+
+
+def sea(test="sea/test"):
+    return load(["sea/web"], [test])
+
+
 def flowers():
     return load(["flowers102/train"], ["flowers102/test"], "flower")
 
@@ -93,6 +111,16 @@ def renamed(case, every):
     return replace(case, names=[name if label % every else words[label] for label, name in enumerate(case.names)])
 
 
+def spoilt(case):
+    """Every third training picture, at 56 px and hard compressed."""
+
+    def spoil(picture):
+        blocky(picture.open()).save(file := io.BytesIO(), "PNG")
+        return Picture.of(file.getvalue())
+
+    return replace(case, pictures=list(map(spoil, case.pictures[::3])), labels=case.labels[::3])
+
+
 def dirtied(case):
     """A fifth of the labels made wrong, and a fifth as many junk pictures again. Also each row's kind: 0, 1 or 2."""
     generator, rows, classes = np.random.default_rng(0), len(case.labels), len(case.names)
@@ -103,15 +131,24 @@ def dirtied(case):
     return replace(case, pictures=case.pictures + extra, labels=labels), np.concatenate([wrong, [2] * len(extra)])
 
 
-def cleanlab_drops(case):
-    """Its label issues, from five-fold probabilities of a logistic regression."""
-    from cleanlab.filter import find_label_issues
+def probe_inputs(features):
+    return np.hstack([unit(each.vectors) for each in features])
+
+
+def best_probe(x, labels):
+    """A logistic regression whose penalty is chosen by cross-validation, and its held-out probabilities."""
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import cross_val_predict
 
-    x = np.hstack([unit(features.vectors) for features in case.examples().features])
-    model = LogisticRegression(C=100, max_iter=300)
-    return find_label_issues(case.labels, cross_val_predict(model, x, case.labels, method="predict_proba"), n_jobs=1)
+    models = [LogisticRegression(C=c, max_iter=300) for c in (0.3, 3, 30, 300)]
+    trials = [(model, cross_val_predict(model, x, labels, cv=3, method="predict_proba")) for model in models]
+    return max(trials, key=lambda trial: (trial[1].argmax(axis=1) == labels).mean())
+
+
+def cleanlab_drops(labels, probabilities):
+    from cleanlab.filter import find_label_issues
+
+    return find_label_issues(labels, probabilities, n_jobs=1)
 
 
 def without(case, dropped):
@@ -130,30 +167,69 @@ def line(*cells):
     print("|", " | ".join(f"{100 * c:.1f}" if isinstance(c, float) else str(c) for c in cells), "|", flush=True)
 
 
+CASES = {
+    "cattle": cattle,
+    "cats": cats,
+    "cats, all names made up": lambda: renamed(cats(), 1),
+    "cats, half the names made up": lambda: renamed(cats(), 2),
+    "sea": sea,
+    "sea, tested at 32 px": lambda: sea("cifar100/test.parquet"),
+    "pacs photos, tested on other domains": lambda: pacs(DOMAINS[:1], DOMAINS[1:]),
+    "cats, trained at 56 px": lambda: spoilt(cats()),
+    "clouds": clouds,
+    "flowers102": flowers,
+    "flowers102, wrong labels and junk": lambda: dirtied(flowers())[0],
+}
+
+
+def chosen_cases():
+    for title in options.cases:
+        yield title, replace(CASES[title](), backbones=QUALITIES[options.quality])
+
+
 def accuracy_table():
-    cases = {
-        "cats": cats(),
-        "cats, dinov2-small": replace(cats(), backbones=DINO),
-        "cats, both backbones": replace(cats(), backbones=SIGLIP + DINO),
-        "cats, all names made up": renamed(cats(), 1),
-        "cats, half the names made up": renamed(cats(), 2),
-        "sea": load(["sea/web"], ["sea/test"]),
-        "sea, tested on cifar100": load(["sea/web"], ["cifar100/test.parquet"]),
-        "pacs photos, tested on other domains": pacs(DOMAINS[:1], DOMAINS[1:]),
-        "pacs, clean": pacs(DOMAINS, DOMAINS),
-        "flowers102, clean": flowers(),
-        "flowers102, wrong labels and junk": dirtied(flowers())[0],
-    }
     header(
-        "Case", "Test pictures", "Ours", "Mean score", "No cleaning", "Zero-shot", "Linear probe", "cleanlab + probe"
+        "Case", "Test pictures", "Ours", "Mean score", "Stock pipeline", "No cleaning", "Zero-shot", "Probe", "cleanlab"
     )
-    for title, case in cases.items():
-        ours = fit(case.examples(), Tuning())
-        score = float(softmax(ours.logits(case.features(case.test_pictures))).max(axis=1).mean())
-        zero_shot = case.accuracy(Tuning(head="zero-shot", clean="none")) if case.backbones != DINO else ""
-        others = case.accuracy(Tuning(clean="none")), zero_shot, case.accuracy(PROBE)
-        cleanlab = without(case, cleanlab_drops(case)).accuracy(PROBE)
-        line(title, len(case.test_labels), case.hits(ours).mean(), score, *others, cleanlab)
+    for title, case in chosen_cases():
+        examples, test, labels = case.examples(), case.features(case.test_pictures), case.labels
+        ours, uncleaned, by_name = (
+            fit(examples, tuning) for tuning in (Tuning(), Tuning(clean="none"), Tuning(head="zero-shot", clean="none"))
+        )
+        score = float(softmax(ours.logits(test)).max(axis=1).mean())
+        stock = ((ours.stock_head or ours.head).logits(test[:1]).argmax(axis=1) == case.test_labels).mean()
+        x = probe_inputs(examples.features)
+        probe, held_out = best_probe(x, labels)
+        probes = (
+            probe.fit(x[rows], labels[rows]).score(probe_inputs(test), case.test_labels)
+            for rows in (slice(None), ~cleanlab_drops(labels, held_out))
+        )
+        others = case.hits(uncleaned).mean(), case.hits(by_name).mean()
+        line(title, len(case.test_labels), case.hits(ours).mean(), score, stock, *others, *probes)
+
+
+def backbones_table():
+    header("Case", "SigLIP 2 base", "No cleaning", "dinov2-small", "No cleaning")
+    for title, case in chosen_cases():
+        alone = (replace(case, backbones=backbones) for backbones in (SIGLIP, DINO))
+        line(title, *(each.accuracy(Tuning(clean=clean)) for each in alone for clean in ("auto", "none")))
+
+
+def own_table():
+    """Half of the test cats supply the user's own pictures, and the other half are tested on."""
+    web = replace(cats(), backbones=QUALITIES[options.quality])
+    order = np.random.default_rng(0).permutation(len(web.test_labels))
+    of_class = [order[web.test_labels[order] == label] for label in range(len(web.names))]
+    tested, from_web = np.concatenate([rows[50:] for rows in of_class]), fit(web.examples(), Tuning())
+    header("Own pictures a class", "Web alone", "Own alone", "Together")
+    for count in (1, 5, 50):
+        own = np.concatenate([rows[:count] for rows in of_class])
+        pictures = web.pictures + [web.test_pictures[row] for row in own]
+        both = replace(web, pictures=pictures, labels=np.concatenate([web.labels, web.test_labels[own]])).examples()
+        labelled = np.arange(len(pictures)) >= len(web.pictures)
+        both = replace(both, trusted=labelled, labelled=labelled)
+        fits = from_web, fit(both.take(np.flatnonzero(labelled)), Tuning()), fit(both, Tuning())
+        line(count, *(web.hits(each)[tested].mean() for each in fits))
 
 
 def cleaners_table():
@@ -164,7 +240,7 @@ def cleaners_table():
         line(
             name, *((fitted.verdicts.weights[kinds == kind] == 0).mean() for kind in range(3)), case.hits(fitted).mean()
         )
-    dropped = cleanlab_drops(case)
+    dropped = cleanlab_drops(case.labels, best_probe(probe_inputs(case.examples().features), case.labels)[1])
     accuracy = without(case, dropped).accuracy(Tuning(clean="none"))
     line("cleanlab", *(dropped[kinds == kind].mean() for kind in range(3)), accuracy)
 
@@ -197,6 +273,8 @@ def adapt_table():
 
 TABLES = {
     "accuracy": accuracy_table,
+    "own": own_table,
+    "backbones": backbones_table,
     "cleaners": cleaners_table,
     "none-of-these": none_of_these_table,
     "adapt": adapt_table,
@@ -207,6 +285,8 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("--cache", type=Path, required=True, help="a folder for features")
     parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES), help="rows of the first tables")
+    parser.add_argument("--quality", choices=QUALITIES, default="normal")
     options = parser.parse_args()
     for table in options.only:
         TABLES[table]()

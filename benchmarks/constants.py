@@ -16,9 +16,10 @@ from unittest.mock import patch
 
 import numpy as np
 
+from c2c_hf.config import QUALITIES
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.pictures import Picture, picture_files
-from c2c_hf.embed import DEFAULT_BACKBONE, Backbone
+from c2c_hf.embed import Backbone
 from c2c_hf.fit import Tuning, fit
 from c2c_hf.readers.labelled import read_labelled
 
@@ -27,7 +28,6 @@ VARIED = {
     "clean.auto": {
         "_ROUNDS": (1, 3),
         "_DOUBTFUL": (0.15, 0.5),
-        "_LEAST_WEIGHT": (0.03, 0.3),
         "_CLEAR_WINNER": (0.7, 0.99),
     },
     "clean.off_topic": {
@@ -43,24 +43,26 @@ VARIED = {
         "_ALIKE": ((0.25, 0.5), (0.75, 0.9)),
         "_UNLIKE": (0.6, 0.95),
     },
-    "stats.gda": {"_SHRINKAGE": ((0.3, 0.4), (0.8, 0.9)), "_IGNORED": (10, 1000)},
+    "stats.gda": {"_SHRINKAGE": ((0.3, 0.4), (0.8, 0.9))},
     "stats.zero_shot": {"_KNOWN": (0.75, 3), "_DISTINCTIVE": (1.25, 5)},
     "stats.ood": {"_ANSWERED": (0.95, 0.995), "_DEVIATIONS": ((4, 2), (9, 6)), "_DESCRIBED": (0, 2)},
     "train.heads.gda": {
-        "_EFFECTIVE_WIDTH": (20, 80),
-        "_BESIDE_TEXT": (2, 8),
-        "_PENALTY": (0.1, 0.4),
-        "_WRONG_LABELS": (0.15, 0.6),
-        "_OTHER_DIRECTIONS": (0.25, 1),
-        "_BIAS": (0.1, 1),
-        "_MARGIN": (12, 50),
+        "_SHRINKAGES": ((0.1, 0.4, 0.8), (0.4, 0.8, 0.98)),
+        "_IGNORED": (10, 1000),
+        "_WRONG_LABELS": (0.01, 0.25),
+        "_TOWARD_NAMES": (0.003, 0.03),
+        "_TEXT_BACKBONE": (1, 20),
+        "_BESIDE_NAMES": (0.3, 2),
+        "_LEAD": (2, 8),
+        "_PRIOR_PICTURES": (2, 20),
     },
 }
 # The folder, the suffix, whether the text encoder is used, and whether noise is added.
 CASES = {
     "cats": ("cats/web", "cat", True, False),
     "cats, no text": ("cats/web", "cat", False, False),
-    "cattle": ("cattle/web", "cattle", True, False),
+    "cattle": ("cattle/web", "breed India", True, False),
+    "clouds": ("clouds/web", "clouds", True, False),
     "flowers, noisy": ("flowers102/train", "flower", True, True),
 }
 
@@ -71,16 +73,26 @@ def folds(folder, suffix, text, noisy):
     generator, (names, labels) = np.random.default_rng(0), np.unique(read.names, return_inverse=True)
     pictures, count = [*read.pictures, *junk], len(labels)
     labels = np.concatenate([labels, generator.integers(len(names), size=len(junk))])
-    features = Backbone.open(DEFAULT_BACKBONE).features(pictures, exact=False, cache=options.cache)
-    features, nobody = features if text else replace(features, text=None), np.zeros(len(labels), bool)
-    examples = Examples(names.tolist(), [suffix] * len(names), labels, [features], nobody, nobody, pictures)
+    features = [
+        Backbone.open(name).features(pictures, exact=False, cache=options.cache) for name in QUALITIES["normal"]
+    ]
+    features, nobody = [each if text else replace(each, text=None) for each in features], np.zeros(len(labels), bool)
+    examples = Examples(names.tolist(), [suffix] * len(names), labels, features, nobody, nobody, pictures)
     wrong = noisy & (generator.random(len(labels)) < 0.2)
     spoilt = replace(examples, labels=(labels + wrong * generator.integers(1, len(names), len(labels))) % len(names))
     added, unseen = np.array_split(count + generator.permutation(len(junk)), 2)
     fold_of = generator.permutation(count) % 3
     for fold in range(options.folds):
         rows = np.concatenate([np.flatnonzero(fold_of != fold), added[: noisy * len(added)]])
-        yield spoilt.take(rows), examples.take(np.flatnonzero(fold_of == fold)), [features.take(unseen)]
+        held = np.flatnonzero(fold_of == fold)
+        yield spoilt.take(rows), examples.take(held), examples.take(unseen).features
+
+
+def at_32_px(case):
+    """The same folds, with the held-out pictures shrunk: pictures unlike those that were fitted on."""
+    for training, held, junk in case:
+        held = held.take(rows := np.arange(0, len(held.labels), 2))
+        yield training, replace(held, features=[each.view("small", rows // 2) for each in held.features]), junk
 
 
 def measure(cases):
@@ -103,9 +115,12 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", help="names of constants")
     options = parser.parse_args()
     cases = [list(folds(*case)) for case in CASES.values()]
+    cases.append(list(at_32_px(cases[0])))
     usual = measure(cases)
     print(
-        "| Constant | Value |", " | ".join(CASES), "| Answered | Junk refused |\n" + "| --- " * (len(CASES) + 4) + "|"
+        "| Constant | Value |",
+        " | ".join(CASES),
+        "| cats at 32 px | Answered | Junk refused |\n" + "| --- " * (len(cases) + 4) + "|",
     )
     print("| The defaults | |", " | ".join(f"{figure:.1f}" for figure in usual), "|", flush=True)
     for path, constants in VARIED.items():
