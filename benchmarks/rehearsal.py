@@ -176,6 +176,7 @@ def rehearse(folder: Path, arguments: argparse.Namespace, stormy: bool, quota: f
             engine=["bing", "openverse"],
             per_class=arguments.per_class,
             backbone=arguments.backbone,
+            quality=arguments.quality,
             allow_private_hosts=True,
         )
         seconds = time.monotonic() - began
@@ -199,6 +200,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("--per-class", type=int)
     parser.add_argument("--backbone")
+    parser.add_argument("--quality")
     parser.add_argument("--seed", type=int, default=0, help="decides which of Bing's replies are blocks")
     calm, stormy = compare(parser.parse_args())
     print("| | Calm | Stormy |\n|---|---|---|")

@@ -73,9 +73,10 @@ def names_in(folder: Path) -> list[str]:
     return sorted(path.name.replace("_", " ") for path in folder.iterdir() if path.is_dir())
 
 
-def learn(names: list[str], url: str, project: str) -> list:
+def learn(names: list[str], url: str, project: str, quality: str = "fast") -> list:
+    """The quality `fast` has the peer's one backbone."""
     engine = ["--engine", f"searxng:{url}", "--allow-private-hosts"]
-    return [*C2C, "learn", *names, *engine, "--per-class", 50, "--project", project, "--json"]
+    return [*C2C, "learn", *names, *engine, "--per-class", 50, "--quality", quality, "--project", project, "--json"]
 
 
 def beside(what: str, ours: Run, peer: Run) -> Line:
@@ -91,8 +92,11 @@ def small(data: Path, photos: Path, folder: Path) -> Iterator[Line]:
         first = timed([*learn(names, web.url, "first"), "--suffix", "cat"], folder, **home)
         # Another suffix, so that no prompt is cached either.
         ours = timed([*learn(names, web.url, "small"), "--suffix", "kitten"], folder, **home)
+        timed(learn(names[:2], web.url, "build", "normal"), folder, **home)  # Converts the second backbone.
+        both = timed([*learn(names, web.url, "both", "normal"), "--suffix", "pet"], folder, **home)
     yield beside(f"`c2c learn`, {50 * len(names)} pictures", ours, peer)
     yield beside("The same, as the very first run with its build", first, peer)
+    yield beside("The same with the default two backbones, beside the peer's one", both, peer)
     picture = next((data / "cats/test").glob("*/*.jpg"))
     stock = median([sys.executable, "-c", STOCK_PREDICT, "small/model", picture], folder)
     timed([*C2C, "predict", picture, "--project", "small"], folder)

@@ -22,7 +22,7 @@ import numpy as np
 import safetensors.numpy
 
 from c2c_hf import Project
-from c2c_hf.config import DEFAULT_BACKBONE
+from c2c_hf.config import DEFAULT_BACKBONE, QUALITIES
 from c2c_hf.core.classlist import class_key
 from c2c_hf.core.pictures import Picture, picture_files
 from c2c_hf.embed import Backbone
@@ -43,7 +43,7 @@ AMBIGUOUS = {
     "flowers102": ("snapdragon", "junk", {"flower", "flowers", "plant"}),
 }
 PAGE = 100
-backbone = cache(lambda: Backbone.open(DEFAULT_BACKBONE))
+backbone = cache(Backbone.open)
 
 
 def classes(folder):
@@ -101,9 +101,10 @@ def run(title, names, spec, test, **settings):
         project = Project(folder)
         with project.folder.writing():
             project.folder.features.symlink_to(options.cache.resolve())
-        report = project.learn(list(names), engine=spec, allow_private_hosts=True, **settings)
+        report = project.learn(list(names), engine=spec, allow_private_hosts=True, quality=options.quality, **settings)
         pictures = [Picture.of(file) for files in test.values() for file in files]
-        features = [backbone().features(pictures, exact=True, cache=options.cache)]
+        backbones = [backbone(name) for name in QUALITIES[options.quality]]
+        features = [each.features(pictures, exact=True, cache=options.cache) for each in backbones]
         predicted = np.array(project.model.labels)[project.model.head.logits(features).argmax(axis=1)]
     accuracy = np.mean(predicted == [name for name, files in test.items() for _ in files])
     downloaded = sum(counts["downloaded"] for counts in report.classes.values())
@@ -162,12 +163,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir(), "c2c-steering-features"))
+    parser.add_argument("--quality", choices=QUALITIES, default="normal")
     parser.add_argument("--only", nargs="+", choices=EXPERIMENTS, default=list(EXPERIMENTS))
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     parser.add_argument("--write-vocabulary", action="store_true", help="Encode the kinds that the package ships.")
     options = parser.parse_args()
     if options.write_vocabulary:
-        vectors = backbone().text.encode(vocabulary.PROMPTS).astype(np.float16)
+        vectors = backbone(DEFAULT_BACKBONE).text.encode(vocabulary.PROMPTS).astype(np.float16)
         vocabulary.SHIPPED.write_bytes(safetensors.numpy.save({"vectors": vectors}))
     elif not options.data:
         parser.error("give DATA")
