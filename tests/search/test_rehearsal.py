@@ -14,7 +14,7 @@ def test_a_stormy_run_learns_what_a_calm_one_does(start, small_backbone, tmp_pat
     class_folders(tmp_path / "cats" / "web", classes, count=50)
     class_folders(tmp_path / "cats" / "test", classes, count=5, first=100)
     class_folders(tmp_path, {"junk": "yellow"}, count=30)
-    arguments = Namespace(data=tmp_path, per_class=45, backbone=small_backbone, seed=0)
+    arguments = Namespace(data=tmp_path, per_class=45, backbone=small_backbone, quality=None, seed=0)
     calm, stormy = runpy.run_path(str(REHEARSAL))["compare"](arguments)
     assert all(
         stormy.counts[name] for name in ("Bing's stubs and decoys", "Openverse's refusals", "originals throttled")
