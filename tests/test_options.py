@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from c2c_hf import C2CError, Settings
+from c2c_hf.config import backbones_for
 from c2c_hf.fit import Tuning
 
 WORDS = st.lists(st.text("ab ", max_size=3), max_size=3)
@@ -26,7 +27,9 @@ GIVEN = st.fixed_dictionaries(
 def test_a_later_option_wins_and_the_others_survive_saving(first, later):
     saved = json.loads(json.dumps(vars(Settings().updated(Settings(**first)))))
     given_later = {name: value for name, value in later.items() if value is not None}
-    assert asdict(Settings.restored(saved).updated(Settings(**later))) == asdict(Settings(**first | given_later))
+    expected = asdict(Settings(**first | given_later))
+    expected |= {"quality": "normal", "backbone": backbones_for("normal", expected["head"])}
+    assert asdict(Settings.restored(saved).updated(Settings(**later))) == expected
 
 
 @pytest.mark.parametrize(
