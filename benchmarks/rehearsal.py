@@ -83,7 +83,7 @@ class Web:
         )
 
     def bing(self, path: str, query: dict[str, str]) -> Answer:
-        name, start = query["q"], int(query["first"]) - 1
+        name, start = self._class_in(query["q"]), int(query["first"]) - 1
         self._asked[name, query["first"]] += 1
         rng = random.Random(f"{self.seed} {name} {start} {self._asked[name, query['first']]}")
         items = [self._bing_item(number, name) for number in self.classes[name][start : start + BING_PAGE]]
@@ -103,9 +103,10 @@ class Web:
             self.counts["Openverse's refusals"] += 1
             return 429, b'{"detail": "Request was throttled."}', {"Retry-After": "43200"}
         self.counts["Openverse's pages"] += 1
-        numbers, start = self.classes[query["q"]][1::2], (int(query["page"]) - 1) * OPENVERSE_PAGE
+        name = self._class_in(query["q"])
+        numbers, start = self.classes[name][1::2], (int(query["page"]) - 1) * OPENVERSE_PAGE
         results = [
-            {"url": self._link(number), "title": _title(number, query["q"]), "license": "by"}
+            {"url": self._link(number), "title": _title(number, name), "license": "by"}
             for number in numbers[start : start + OPENVERSE_PAGE]
         ]
         return 200, json.dumps({"page_count": math.ceil(len(numbers) / OPENVERSE_PAGE), "results": results}).encode()
@@ -126,6 +127,10 @@ class Web:
             self.counts["originals throttled"] += 1
             return 429, b"", {"Retry-After": "600"}
         return 200, self.files[number].read_bytes()
+
+    def _class_in(self, words: str) -> str:
+        """A scrape has one list of results for each name, so other words in a query change nothing."""
+        return max((name for name in self.classes if name in words), key=len)
 
     def _numbered(self, folder: Path) -> range:
         first = len(self.files)
