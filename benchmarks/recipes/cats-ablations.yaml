@@ -4,6 +4,7 @@ test: cats/test
 suffix: cat
 per_class: all
 backbone: facebook/dinov2-small
+crop: true
 head: linear
 clean: none
 seed: [0, 1, 2]

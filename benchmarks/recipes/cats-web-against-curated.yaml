@@ -5,6 +5,7 @@ test_share: 0.5
 suffix: cat
 per_class: all
 backbone: facebook/dinov2-small
+crop: true
 data: [web, curated, both]
 variants:
   - {head: linear, clean: none, seed: [0, 1, 2]}

@@ -5,6 +5,7 @@ data: curated
 curated: cifar100/train.parquet
 test: cifar100/test.parquet
 backbone: facebook/dinov2-small
+crop: true
 clean: none
 head: [ncm, knn, linear]
 budget: [tight, normal, relaxed]

@@ -7,6 +7,7 @@ engine:
 test: pacs/test/art
 per_class: all
 backbone: facebook/dinov2-small
+crop: true
 head: linear
 clean: none
 seed: [0, 1, 2]

@@ -4,6 +4,7 @@ test: cifar100/test.parquet
 classes: [crab, dolphin, lobster, turtle]
 per_class: all
 backbone: facebook/dinov2-small
+crop: true
 head: linear
 clean: none
 downscale: [false, true]
