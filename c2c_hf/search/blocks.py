@@ -136,8 +136,14 @@ def _words(text: str) -> list[str]:
 
 @lru_cache(maxsize=100_000)
 def _terms(query: Query) -> frozenset[str]:
-    """The words that titles should hold. The suffix is left out, since a decoy can share it."""
-    words = _words(query.subject)
+    """The words that titles should hold.
+
+    The suffix is left out, and so are other words around the class's name: a decoy can share them, and true titles
+    often lack them.
+    """
+    words, name = _words(query.subject), _words(query.label)
+    if name and set(name) <= set(words):
+        words = name
     return frozenset(map(_stem, [word for word in words if word not in _FILLER] or words))
 
 

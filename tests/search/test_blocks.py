@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from c2c_hf.search import Hit, Query, Searcher
 from c2c_hf.search.blocks import BlockDetector
+from c2c_hf.search.queries import better_queries
 from c2c_hf.search.records import Page
 from c2c_hf.search.source import METERED_TRIES, TRIES
 from tests.search.fakes import FAKES, Titled, links
@@ -159,3 +160,10 @@ def test_openverse_is_asked_once_for_hits_that_match_on_tags_or_description(matc
 def test_a_full_page_whose_titles_hold_the_query_is_clear(text, frame):
     page = Page([Hit(link) for link in links(9)], titles=[frame.format(text)] * 9)
     assert BlockDetector(is_catalogue=False).is_clear(Query(text, text), page)
+
+
+@pytest.mark.parametrize("text", better_queries("bombay", "cat"))
+@pytest.mark.parametrize(("title", "clear"), [("My Bombay kitten", True), ("Persian cat, a close-up type", False)])
+def test_words_added_to_the_name_count_neither_way(text, title, clear):
+    page = Page([Hit(link) for link in links(20, "a")], titles=[title] * 20)
+    assert BlockDetector(is_catalogue=False).is_clear(Query("bombay", text), page) == clear
