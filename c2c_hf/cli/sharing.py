@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -13,17 +13,19 @@ from c2c_hf.core.messages import C2CError
 
 def export(
     folder: Annotated[Path, typer.Argument(help="A new folder, or an earlier export.")],
+    format: Annotated[str, typer.Option("--as", metavar="FORMAT", help="links (a dataset of links).")] = "links",
+    small: Annotated[bool, typer.Option("--small", help="Train a small model to imitate the full one.")] = False,
     project: ProjectOption = DEFAULT_PROJECT,
     json: JsonOption = False,
 ) -> None:
-    """Write the links of the kept pictures as a dataset that load_dataset reads."""
+    """Write a part of the project to a folder, for use elsewhere."""
     with console.opened(project) as opened:
-        exported = opened.export(folder)
+        exported = opened.export(folder, format, small=small)
     console.warn(exported.warnings)
     if json:
-        console.say_json(asdict(exported) | {"folder": str(exported.folder)})
+        console.say_json(asdict(cast(Any, exported)) | {"folder": str(exported.folder)})
     else:
-        console.say(f"Wrote {exported.links:,} links to {exported.folder}")
+        console.say(exported.summary)
 
 
 def push(

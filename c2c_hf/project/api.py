@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Concatenate, ParamSpec
+from typing import TYPE_CHECKING, Concatenate, Literal, ParamSpec, overload
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from c2c_hf.model import Classifier, Prediction
 from c2c_hf.model.folder import MANIFEST
 from c2c_hf.model.inputs import Input, to_picture
 from c2c_hf.pipeline import Pipeline
-from c2c_hf.project import decisions, editing, evaluation, learn, rebuilding, results, sharing
+from c2c_hf.project import decisions, editing, evaluation, exporting, learn, rebuilding, results, sharing
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.rows import Rows, as_dataset, public
 from c2c_hf.project.store import State
@@ -278,17 +278,23 @@ class Project:
         self.require_learned()
         return editing.adapt(self.folder, unlabelled, self.progress)
 
-    def export(self, folder: PathLike) -> Exported:
-        """Write the links of the kept pictures as a dataset.
+    @overload
+    def export(self, folder: PathLike, format: Literal["links"] = ...) -> Exported: ...
+    @overload
+    def export(self, folder: PathLike, format: str, *, small: bool = ...) -> exporting.ExportResult: ...
+    def export(self, folder: PathLike, format: str = "links", *, small: bool = False) -> exporting.ExportResult:
+        """Write a part of the project for use elsewhere.
 
         Args:
-            folder: A new or empty folder, or an earlier export.
+            folder: A new or empty folder, or an earlier export, which is replaced.
+            format: "links" writes the links of the kept pictures as a dataset.
+            small: Where the format holds a model, train a small one to imitate it.
 
         Returns:
-            How many links were written, and how many pictures were left out and why.
+            What was written, with a `summary` in words and any `warnings`.
         """
         self.require_learned()
-        return sharing.export(self.folder, Path(folder).expanduser())
+        return exporting.export(self.folder, Path(folder).expanduser(), format, small=small, progress=self.progress)
 
     def push_to_hub(self, repo: str, *, private: bool = True, dry_run: bool = False, space: bool = True) -> Pushed:
         """Publish the model, the links-only dataset and a Space.

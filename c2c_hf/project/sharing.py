@@ -19,19 +19,16 @@ from c2c_hf.report.sheet import contact_sheet
 _MOST_SECTIONS = 40
 
 
-def export(folder: Folder, destination: Path) -> publish.Exported:
-    if folder.owns(destination.resolve()):
-        raise C2CError(f"{destination} lies among the project's own files, which it replaces. Name another folder.")
-    with _held(folder) as store:
-        exported = publish.export(record(store), Rows(store), destination)
-        exported.warnings.extend(_unchecked(store))
-        return exported
+def export_links(store: Store, destination: Path) -> publish.Exported:
+    exported = publish.export(record(store), Rows(store), destination)
+    exported.warnings.extend(_unchecked(store))
+    return exported
 
 
 def push(folder: Folder, repo: str, *, private: bool, dry_run: bool, space: bool) -> publish.Pushed:
     if not dry_run:
         publish.check_push(repo)
-    with _held(folder) as store:
+    with held(folder) as store:
         rows = Rows(store)
         if rows.any_stale() or saved_fit_id(folder) != last_fit(store).id:
             raise C2CError(
@@ -48,7 +45,7 @@ def push(folder: Folder, repo: str, *, private: bool, dry_run: bool, space: bool
 
 
 @contextmanager
-def _held(folder: Folder) -> Iterator[Store]:
+def held(folder: Folder) -> Iterator[Store]:
     """The store under the writer's lock, so that no run can change the model or the links meanwhile."""
     with folder.writing() as store:
         folder.sweep(store)

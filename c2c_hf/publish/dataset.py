@@ -39,6 +39,11 @@ class Exported:
     blanked: dict[str, int]
     warnings: list[str]
 
+    @property
+    def summary(self) -> str:
+        """What was written, in words."""
+        return f"Wrote {self.links:,} links to {self.folder}"
+
 
 class LinkTable:
     """The publishable links of some rows as a parquet file, made in one pass over the rows."""
