@@ -1,6 +1,6 @@
 """Answering with a saved model of any kind."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,7 +19,7 @@ from c2c_hf.embed.checkpoint import locate
 from c2c_hf.embed.encoder import Replaced, VisionEncoder
 from c2c_hf.embed.storage import load_tensors
 from c2c_hf.model.folder import NOVELTY, PREDICTOR, Manifest, loads_in_stock_pipeline, read_stock_head
-from c2c_hf.model.inputs import Input, expand, to_picture
+from c2c_hf.model.inputs import Input, Inputs, expand, to_picture
 from c2c_hf.stats.ood import OodDetector
 
 NONE_OF_THESE = "none of these"
@@ -139,7 +139,7 @@ class Classifier:
 
     def predict(
         self,
-        images: Input | Iterable[Input],
+        images: Inputs,
         *,
         top: int = 1,
         none_of_these: bool = False,
@@ -149,7 +149,8 @@ class Classifier:
         """Label pictures. One that cannot be read gets an "error", and does not stop the others.
 
         Args:
-            images: One or several files, folders (searched at any depth), URLs, bytes or PIL images.
+            images: One or several files, folders (searched at any depth), URLs, bytes, PIL images or arrays, or a
+                `datasets.Dataset`.
             top: How many of the likeliest labels to list under "top".
             none_of_these: Give the label "none of these" to a picture that is unlike every class.
             allow_private_hosts: Also fetch URLs on this machine or its private network.

@@ -1,8 +1,9 @@
 """`Project`: what the command line and the app do, from Python."""
 
 import inspect
+import os
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Concatenate, Literal, ParamSpec, overload
@@ -17,14 +18,15 @@ from c2c_hf.core.options import PathLike, Several, place, several
 from c2c_hf.core.vectors import unit
 from c2c_hf.model import Classifier, Prediction
 from c2c_hf.model.folder import MANIFEST
-from c2c_hf.model.inputs import Input, to_picture
+from c2c_hf.model.inputs import Input, Inputs, to_picture
 from c2c_hf.pipeline import Pipeline
 from c2c_hf.project import decisions, editing, evaluation, exporting, learn, rebuilding, results, sharing
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.rows import Rows, as_dataset, public
 from c2c_hf.project.store import State
 from c2c_hf.publish import Exported, Pushed
-from c2c_hf.readers.labelled import read_labelled
+from c2c_hf.readers.in_memory import LabelledInputs
+from c2c_hf.readers.labelled import IN_MEMORY, read_labelled
 from c2c_hf.report.records import Evaluation, Neighbour, Rebuilt, Record, Refreshed, Report, Row, Step
 
 if TYPE_CHECKING:
@@ -138,7 +140,7 @@ class Project:
 
     def predict(
         self,
-        images: Input | Iterable[Input],
+        images: Inputs,
         *,
         top: int = 1,
         none_of_these: bool = False,
@@ -147,7 +149,7 @@ class Project:
         """Classify pictures.
 
         Args:
-            images: Files, folders, URLs, bytes or PIL images, or a single one of these.
+            images: One or several files, folders, URLs, bytes, PIL images or arrays, or a `datasets.Dataset`.
             top: How many labels to give for each picture.
             none_of_these: Answer "none of these" for a picture that is unlike every class.
             allow_private_hosts: Let URLs point at loopback or private addresses.
@@ -163,19 +165,24 @@ class Project:
             progress=self.progress,
         )
 
-    def evaluate(self, test: PathLike, *, split: str | None = None, label_column: str | None = None) -> Evaluation:
+    def evaluate(
+        self, test: "PathLike | LabelledInputs", *, split: str | None = None, label_column: str | None = None
+    ) -> Evaluation:
         """Measure accuracy. The figure goes on the model's card, unless the model was trained on some test pictures.
 
         Args:
-            test: A folder of class folders, a parquet or CSV file, or a dataset's folder or Hub id.
+            test: A folder of class folders, a parquet or CSV file, or a dataset's folder or Hub id. Or, in memory: a
+                `datasets.Dataset`, a dict from each class to its pictures, or (picture, class) pairs.
             split: Of a dataset or folder. By default "test", or else "validation" or the only one.
             label_column: Of a table. By default "label" or a synonym of it.
 
         Returns:
             The accuracies and the confusions. Test classes that were never learned are left out, with a warning.
         """
-        fit_id, model, name = results.saved_fit_id(self.folder), self.model, place(test)
-        pictures = read_labelled(name, split=split, label_column=label_column, classes=model.labels)
+        fit_id, model = results.saved_fit_id(self.folder), self.model
+        source = place(test) if isinstance(test, str | os.PathLike) else test
+        name = source if isinstance(source, str) else IN_MEMORY
+        pictures = read_labelled(source, split=split, label_column=label_column, classes=model.labels)
         return evaluation.evaluate(self.folder, model, fit_id, pictures, name, self.progress)
 
     def rows(self, label: str | None = None) -> list[Row]:

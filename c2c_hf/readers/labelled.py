@@ -1,5 +1,6 @@
-"""Pictures that come with labels: a folder of class folders, a table, or a dataset by folder or Hub id."""
+"""Pictures that come with labels: a folder of class folders, a table, a dataset, or pictures in memory."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,14 +11,15 @@ from c2c_hf.core.classlist import class_key
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.network import is_hub_id
 from c2c_hf.core.pictures import Picture, UnreadablePicture, picture_files
+from c2c_hf.readers import in_memory
 from c2c_hf.readers.class_folders import classes_by_folder, read_class_folders
 from c2c_hf.readers.tables import described_features, load_splits, read_parquet, read_table
 
 Download = Callable[[Sequence[str]], Mapping[str, Picture]]  # Links -> the pictures of those that are alive.
 Columns = dict[str, list[Any]]
 
+IN_MEMORY = "the data given in Python"  # Stands for a source that has no path or Hub id.
 _LABEL_COLUMNS = ("label", "fine_label", "labels", "class", "class_name", "category", "name")
-_PICTURE_COLUMNS = ("image", "img", "picture", "path", "file", "file_name", "filename", "url")
 _NOT_TABLES = (".zip", ".tar", ".tgz", ".gz", ".7z", ".rar", ".jpg", ".jpeg", ".png", ".heic", ".webp")
 _LINK = re.compile(r"https?://", re.IGNORECASE)
 
@@ -29,10 +31,11 @@ class LabelledPictures:
     columns: Columns = field(default_factory=dict)  # A table's other columns, such as domain or date.
     unreadable: list[str] = field(default_factory=list)  # Files, rows and links that were left out, and why.
     warnings: list[str] = field(default_factory=list)  # On pictures and folders that stand out of place.
+    origins: list[str] = field(default_factory=list)  # For each picture: its path or link, "row N" or "image N".
 
 
 def read_labelled(
-    source: str | Path,
+    source: "str | os.PathLike[str] | in_memory.LabelledInputs",
     *,
     split: str | None = None,
     label_column: str | None = None,
@@ -44,11 +47,12 @@ def read_labelled(
 
     `classes` are those that the caller knows; they help to find the class folders.
     """
-    path = Path(source).expanduser()
-    if not str(source) or (path.is_file() and path.suffix.lower() in _NOT_TABLES):
+    given, source = source, os.fspath(source) if isinstance(source, str | os.PathLike) else IN_MEMORY
+    path = Path(source).expanduser() if isinstance(given, str | os.PathLike) else None
+    if path and (not source or (path.is_file() and path.suffix.lower() in _NOT_TABLES)):
         raise C2CError(f"'{source}' is no folder or table; give a folder of class folders, unpacking any archive.")
     warnings: list[str] = []
-    if path.is_dir() and not _is_dataset_folder(path):
+    if path and path.is_dir() and not _is_dataset_folder(path):
         files, warnings = read_class_folders(path, split, classes)
         labels: list[Any] = [name for name, _ in files]
         cells: list[Any] = [file for _, file in files]
@@ -56,9 +60,12 @@ def read_labelled(
         roots = [path]
     else:
         wanted = (label_column,) if label_column else _LABEL_COLUMNS
-        columns, features, roots = _table(path, wanted) if path.is_file() else _dataset(source, split)
+        if path is None:
+            columns, features, roots = _in_memory(given, split)
+        else:
+            columns, features, roots = _table(path, wanted) if path.is_file() else _dataset(source, split)
         label_column = _column(columns, wanted, source, "label column")
-        cells = columns.pop(_column(columns, _PICTURE_COLUMNS, source, "column of pictures"))
+        cells = columns.pop(_column(columns, in_memory.PICTURE_COLUMNS, source, "column of pictures"))
         for name, feature in features.items():
             renamed = name == label_column and label_names is not None
             if name in columns and isinstance(feature, dict) and "names" in feature and not renamed:
@@ -67,7 +74,12 @@ def read_labelled(
         labels = columns.pop(label_column)
     by_folder = classes_by_folder(classes)
     names = [by_folder.get(class_key(name), name) for name in _named(labels, label_names, source)]
-    found, unreadable = _pictures(cells, names, roots, download)
+    cells = list(map(in_memory.plain, cells))
+    origins = [
+        os.fspath(cell) if isinstance(cell, str | os.PathLike) else f"row {row + 1}" if path else f"image {row}"
+        for row, cell in enumerate(cells)
+    ]
+    found, unreadable = _pictures(cells, names, origins, roots, download)
     if not found:
         first = f" (first: {unreadable[0]})" if unreadable else ""
         raise C2CError(
@@ -75,7 +87,8 @@ def read_labelled(
             "Put each class's pictures in a sub-folder, or give a CSV file with the columns path and label."
         )
     others = {name: [values[row] for row in found] for name, values in columns.items()}
-    return LabelledPictures(list(found.values()), [names[row] for row in found], others, unreadable, warnings)
+    names, origins = ([each[row] for row in found] for each in (names, origins))
+    return LabelledPictures(list(found.values()), names, others, unreadable, warnings, origins)
 
 
 def sub_folders(folder: Path) -> list[Path]:
@@ -107,13 +120,33 @@ def _dataset(source: str | Path, split: str | None) -> tuple[Columns, dict[str, 
     from huggingface_hub.constants import HF_HUB_CACHE
 
     splits = load_splits(str(path) if path.exists() else str(source))
+    chosen = _split(splits, split, source)
+    # A stranger's dataset may name its own files, and no others on this disk.
+    roots = [path] if path.exists() else [Path(datasets.config.HF_DATASETS_CACHE), Path(HF_HUB_CACHE)]
+    return splits[chosen].data.table.to_pydict(), splits[chosen].features.to_dict(), roots
+
+
+def _in_memory(given: Any, split: str | None) -> tuple[Columns, dict[str, Any], list[Path]]:
+    roots = [Path.cwd(), Path(Path.cwd().anchor)]
+    if in_memory.has_splits(given):
+        given = given[_split(given, split, IN_MEMORY)]
+    if in_memory.is_dataset(given):
+        return *in_memory.dataset_columns(given), roots
+    columns: Columns = {"image": [], "label": []}
+    for image, label in in_memory.labelled_pairs(given):
+        place = Path(os.path.expanduser(image)) if isinstance(image, str | os.PathLike) else None  # noqa: PTH111
+        images = (picture_files(place) or [place]) if place and not _LINK.match(str(image)) else [image]
+        columns["image"] += images
+        columns["label"] += [label] * len(images)
+    return columns, {}, roots
+
+
+def _split(splits: Mapping[str, object], split: str | None, source: str | Path) -> str:
     usual = ("test", "validation", *(splits if len(splits) == 1 else ()))
     chosen = next((name for name in ((split,) if split else usual) if name in splits), None)
     if chosen is None:
         raise C2CError(f"{source} has no split '{split or 'test'}'. Choose one of: {', '.join(splits)}.")
-    # A stranger's dataset may name its own files, and no others on this disk.
-    roots = [path] if path.exists() else [Path(datasets.config.HF_DATASETS_CACHE), Path(HF_HUB_CACHE)]
-    return splits[chosen].data.table.to_pydict(), splits[chosen].features.to_dict(), roots
+    return chosen
 
 
 def _column(columns: Iterable[str], wanted: Sequence[str], source: str | Path, role: str) -> str:
@@ -143,9 +176,8 @@ def _named(labels: list[Any], label_names: Sequence[str] | None, source: str | P
 
 
 def _pictures(
-    cells: list[Any], names: list[str], roots: list[Path], download: Download | None
+    cells: list[Any], names: list[str], origins: list[str], roots: list[Path], download: Download | None
 ) -> tuple[dict[int, Picture], list[str]]:
-    cells = [cell.get("bytes") or cell.get("path") if isinstance(cell, dict) else cell for cell in cells]
     links = dict.fromkeys(cell for cell in cells if isinstance(cell, str) and _LINK.match(cell))
     if links and download is None:
         raise C2CError("These labelled pictures are links, which only `c2c run` downloads. Give a folder of pictures.")
@@ -154,21 +186,22 @@ def _pictures(
     found, unreadable = {}, []
     for row, (cell, name) in enumerate(zip(cells, names, strict=True)):
         try:
-            if not name or not isinstance(cell, bytes | str | Path):
+            if not name or cell is None:
                 raise UnreadablePicture("no label or no picture")
-            if cell in links and cell not in fetched:
+            is_link = isinstance(cell, str) and cell in links
+            if is_link and cell not in fetched:
                 raise UnreadablePicture("the link gave no picture")
-            found[row] = fetched[str(cell)] if cell in links else _readable(cell, roots)
+            found[row] = fetched[cell] if is_link else _readable(cell, roots)
         except UnreadablePicture as error:
-            unreadable.append(f"{cell if isinstance(cell, str | Path) else f'row {row + 1}'}: {error.reason}")
+            unreadable.append(f"{origins[row]}: {error.reason}")
     return found, unreadable
 
 
-def _readable(cell: bytes | str | Path, roots: list[Path]) -> Picture:
+def _readable(cell: object, roots: list[Path]) -> Picture:
     if isinstance(cell, str):
         cell = (roots[0] / cell.replace("\\", "/")).resolve()
         if not any(cell.is_relative_to(root) for root in roots):
             raise UnreadablePicture("the file lies outside the dataset")
-    picture = Picture.of(cell)
+    picture = in_memory.picture_of(cell)
     picture.open(1)  # The cheapest full decode: a broken file must not stop the embedding later.
     return picture
