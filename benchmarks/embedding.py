@@ -99,9 +99,10 @@ def onnx_runtime(name, files, scratch):
 
 
 def openvino(name, files, scratch):
-    from c2c_hf.embed.cpu.engine import ov  # Without its telemetry.
+    from c2c_hf.embed.graph.runtimes import import_openvino
 
-    import nncf  # isort: skip
+    ov = import_openvino()  # Before NNCF does, so that it comes without its telemetry.
+    import nncf
 
     path, batches = export(name, files, scratch)
     samples, kind = nncf.Dataset(list(batches(files[:CALIBRATION]))), nncf.ModelType.TRANSFORMER

@@ -26,6 +26,7 @@ os.environ.update(
     HF_HUB_DISABLE_XET="1",
     HF_UPDATE_DOWNLOAD_COUNTS="0",
     OMP_NUM_THREADS="1",
+    ORT_DISABLE_TELEMETRY="1",
 )
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)

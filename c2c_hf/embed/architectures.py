@@ -157,7 +157,7 @@ class Shape:
 
 
 def is_native(config: Mapping[str, Any], processor: Mapping[str, Any]) -> bool:
-    """Whether `cpu` can run this model. Anything unusual is left to torch and the stock processor."""
+    """Whether `graph` can write this model. Anything unusual is left to torch and the stock processor."""
     preprocessing = Preprocessing.of(processor)
     if (config.get("model_type"), "vision") not in DEFAULTS or preprocessing is None:
         return False

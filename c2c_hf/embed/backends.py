@@ -1,7 +1,6 @@
 """Which runtime, device and precision compute features on this machine, and the thread pool that feeds them."""
 
 import os
-import platform
 import shutil
 import threading
 from collections import deque
@@ -9,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
-from importlib.util import find_spec
 from itertools import chain
 from typing import Protocol, TypeVar
 
@@ -20,9 +18,10 @@ from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import Picture, UnreadablePicture
 from c2c_hf.embed.architectures import FOLDED
 from c2c_hf.embed.encoder import VisionEncoder
+from c2c_hf.embed.graph.runtimes import has_bf16
 
 PRECISIONS = ("int8", "bf16", "fp32", "torch")
-REVISION = "b"  # In cache keys. Change it whenever quantising or merging changes.
+REVISION = "c"  # In cache keys. Change it whenever quantising or merging changes.
 _TINY = 8_000_000  # Bytes of weights, below which lower precision saves no time.
 _KEPT_LOADED = 4
 
@@ -45,7 +44,7 @@ class Backend:
     runtime: str
     precision: str  # Of everything that is not quantised.
     quantised: bool = False
-    merged: bool = False  # Tokens are merged, if `cpu.merging` has a schedule for the backbone.
+    merged: bool = False  # Tokens are merged, if `graph.merging` has a schedule for the backbone.
 
     def __str__(self) -> str:
         """Part of the feature cache's key. It leaves out which of several GPUs did the work."""
@@ -65,34 +64,33 @@ def choose_backend(encoder: VisionEncoder, *, exact: bool, precision: str | None
     if device != "cpu":
         # Some architectures that were trained in bf16 overflow fp16.
         return Backend(device, "torch", "fp32" if full else "fp16" if encoder.is_native else "bf16")
-    if not has_openvino():
-        return Backend(device, "torch", "fp32")
-
-    from c2c_hf.embed.cpu.engine import float_precision, gains_from_int8
-
-    floats = "fp32" if full else float_precision()
+    floats = "fp32" if full or not has_bf16() else "bf16"
     if precision == "torch" or not encoder.is_native:
         return Backend(device, "torch", floats)
+    # With bf16, OpenVINO takes half to three quarters of ONNX Runtime's time. Without, it is at best as fast.
+    runtime = "openvino" if floats == "bf16" else "onnxruntime"
     coarse = precision == "int8" and not (exact or full)
-    return Backend(device, "openvino", floats, coarse and gains_from_int8(), coarse and FOLDED in encoder.config)
-
-
-def has_openvino() -> bool:
-    """It is installed only on platforms for which it has a wheel."""
-    return find_spec("openvino") is not None
+    return Backend(device, runtime, floats, coarse, coarse and FOLDED in encoder.config)
 
 
 @cache
 def pick_device() -> str:
-    """Accelerate's choice. Asking it costs seconds, so it is asked only where there may be an accelerator."""
-    apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
-    if not apple and not any(map(shutil.which, ("nvidia-smi", "rocm-smi", "amd-smi", "xpu-smi", "npu-smi", "hl-smi"))):
+    """Accelerate's choice. Asking it costs seconds, so it is asked only where there may be an accelerator.
+
+    Apple's GPU is untested and needs torch, so it is taken only on request.
+    """
+    tools = ("nvidia-smi", "rocm-smi", "amd-smi", "xpu-smi", "npu-smi", "hl-smi")
+    if not _is_on("C2C_APPLE_GPU") and not any(map(shutil.which, tools)):
         return "cpu"
 
     from accelerate import PartialState
 
-    device = PartialState(cpu=os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true")).device
+    device = PartialState(cpu=_is_on("ACCELERATE_USE_CPU")).device
     return "cpu" if device.type == "cpu" else str(device)
+
+
+def _is_on(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() in ("1", "true")
 
 
 def threads() -> int:
@@ -121,7 +119,7 @@ def _load(encoder: VisionEncoder, backend: Backend) -> Runtime:
 
         return TorchRuntime(encoder, backend.device, backend.precision)
 
-    from c2c_hf.embed.cpu.vision import VisionRuntime
+    from c2c_hf.embed.graph.vision import VisionRuntime
 
     return VisionRuntime(encoder, backend, threads())
 

@@ -4,14 +4,13 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from c2c_hf.core.examples import TextEncoder
 from c2c_hf.core.vectors import unit
 from c2c_hf.embed.architectures import ACTIVATIONS, Shape, is_native
-from c2c_hf.embed.backends import has_openvino, threads
+from c2c_hf.embed.backends import threads
 from c2c_hf.embed.cache import VectorCache
 from c2c_hf.embed.checkpoint import Checkpoint
 from c2c_hf.embed.storage import key_of, load_settings, reading, shared_cache, stamp
@@ -52,15 +51,9 @@ class _Encoder:
             return cache.read(prompts, Shape.of(self._checkpoint.config, "text").width, compute)
 
     def _load(self) -> Callable[[str], np.ndarray]:
-        runtime: Any
-        if has_openvino():
-            from c2c_hf.embed.cpu.text import TextRuntime
+        from c2c_hf.embed.graph.text import TextRuntime
 
-            runtime = TextRuntime(self._checkpoint, threads())
-        else:
-            from c2c_hf.embed.torch_backend import TorchText
-
-            runtime = TorchText(self._checkpoint.folder)
+        runtime = TextRuntime(self._checkpoint)
         tokenise = load_tokenizer(self._checkpoint.folder, runtime.length)
         return lambda prompt: runtime.run(tokenise(prompt))
 

@@ -213,17 +213,3 @@ class TorchRuntime:
         self._aligned.clear()
         vectors = features_of(self._network, pixels.to(self._dtype), has_head=self._has_head)
         return torch.cat([vectors.float(), *self._aligned], dim=1)[: len(started)].cpu().numpy()
-
-
-class TorchText:
-    """The text tower, where there is no OpenVINO."""
-
-    def __init__(self, folder: Path) -> None:
-        from transformers import AutoModel
-
-        self._model = AutoModel.from_pretrained(folder, dtype=torch.float32, use_safetensors=True).eval()
-        self.length = self._model.config.text_config.max_position_embeddings
-
-    def run(self, ids: Sequence[int]) -> np.ndarray:
-        with torch.inference_mode():
-            return self._model.get_text_features(input_ids=torch.tensor([ids])).pooler_output.numpy()

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 import torch
 import transformers
@@ -13,10 +14,11 @@ from hypothesis import strategies as st
 from c2c_hf.embed import Backbone
 from c2c_hf.embed.architectures import DEFAULTS, Preprocessing, Shape
 from c2c_hf.embed.backends import Backend, load_runtime
-from c2c_hf.embed.cpu.engine import Graph, float_precision, gains_from_int8, op
-from c2c_hf.embed.cpu.layers import Encoder
-from c2c_hf.embed.cpu.vision import _pool
-from c2c_hf.embed.cpu.weights import tower
+from c2c_hf.embed.graph.builder import Graph
+from c2c_hf.embed.graph.layers import Encoder
+from c2c_hf.embed.graph.runtimes import has_bf16, import_onnxruntime, on_onnxruntime
+from c2c_hf.embed.graph.vision import _pool, add_vision
+from c2c_hf.embed.graph.weights import tower
 from c2c_hf.embed.text import load_tokenizer
 from tests.support.backbones import FAMILIES, blotches, cosines
 from tests.support.models import SIZE
@@ -66,28 +68,48 @@ def test_the_whole_picture_is_squeezed_into_a_square(family, folders, pictures):
         np.testing.assert_allclose(Preprocessing.of(ours.processor).normalised(picture.open()), expected, atol=1e-5)
 
 
-@pytest.mark.skipif(not gains_from_int8(), reason="int8 is not used on this processor")
-@pytest.mark.parametrize("precision", sorted({"fp32", float_precision()}))
-@pytest.mark.parametrize("family", ["dinov2", "siglip", "clip", "vit"])
-def test_int8_features_are_close_to_plain_torch(family, precision, folders, pictures):
-    expected = stock_vectors(family, folders(family), pictures)
-    found = run(
-        Backbone.open(folders(family), crop=True), Backend("cpu", "openvino", precision, quantised=True), pictures
-    )
+def assert_close_but_rounded(found, expected):
     centre = expected.mean(0)  # What all pictures share would hide errors in what tells them apart.
     assert cosines(found - centre, expected - centre).min() > 0.98
     assert not np.allclose(found, expected, atol=1e-5)
 
 
+ON_OPENVINO = pytest.param("openvino", "bf16", marks=pytest.mark.skipif(not has_bf16(), reason="it needs bf16"))
+
+
+@pytest.mark.parametrize(("runtime", "precision"), [("onnxruntime", "fp32"), ON_OPENVINO])
+@pytest.mark.parametrize("family", ["dinov2", "siglip", "clip", "vit"])
+def test_int8_features_are_close_to_plain_torch(family, runtime, precision, folders, pictures, monkeypatch):
+    monkeypatch.setattr("c2c_hf.embed.graph.builder._LARGE", 1024)  # Weights go to the runtime as a real model's do.
+    backbone, backend = Backbone.open(folders(family), crop=True), Backend("cpu", runtime, precision, quantised=True)
+    assert_close_but_rounded(run(backbone, backend, pictures), stock_vectors(family, folders(family), pictures))
+
+
+@pytest.mark.parametrize("int8", [False, True])
+@pytest.mark.parametrize("family", ["dinov2", "siglip", "clip", "vit"])
+def test_a_compact_graph_is_a_valid_file_of_standard_operators(family, int8, folders, pictures):
+    vision, graph = Backbone.open(folders(family), crop=True).encoder, Graph(compact=True)
+    features = add_vision(graph, vision, graph.input("pixels", np.uint8, [SIZE, SIZE, 3]), int8=int8)
+    graph.output("features", features, np.float32, [1, "width"])
+    onnx.checker.check_model(model := graph.model(), full_check=True)
+    assert {node.domain for node in model.graph.node} == {""}
+    session = import_onnxruntime().InferenceSession(model.SerializeToString())
+    pixels = Preprocessing.of(vision.processor).pixels
+    found = np.concatenate([session.run(None, {"pixels": pixels(picture.open())})[0] for picture in pictures])
+    assert_close_but_rounded(found[:, : vision.width], stock_vectors(family, folders(family), pictures))
+
+
 def test_merging_equal_tokens_changes_nothing(folders):
     vision = Backbone.open(folders("siglip")).encoder
-    encoder = Encoder(tower(vision.tensors(), shape := Shape.of(vision.config, "vision")), shape)
+    weights = tower(vision.tensors(), shape := Shape.of(vision.config, "vision"))
     # Only the first eight tokens have twins, so merging any other pair, or miscounting, would show.
     tokens = np.random.default_rng(0).normal(size=(12, 32))[[0, 0, 1, 1, 1, 1, 2, 2, *range(3, 11)]]
 
     def pooled(merges):
-        x = op.parameter([1, 16, 32], np.float32)
-        return Graph([x], _pool(encoder, *encoder.layers(x, merges=merges)), "fp32", 1)(np.float32(tokens[None]))
+        encoder = Encoder(graph := Graph(), weights, shape)
+        x, sizes = encoder.layers(graph.input("tokens", np.float32, [16, 32]), 16, merges=merges)
+        graph.output("pooled", _pool(encoder, x, sizes), np.float32, [1, 32])
+        return on_onnxruntime(graph)(np.float32(tokens))
 
     np.testing.assert_allclose(pooled({0: 4}), pooled({}), atol=5e-3)
     assert not np.allclose(pooled({0: 8, 1: 4}), pooled({}), atol=5e-3)
@@ -103,7 +125,7 @@ def test_dinov2_positions_are_resized_to_the_processors_size(folders, pictures, 
     processor = {"image_processor_type": "BitImageProcessor", "size": 30, "crop_size": 27}
     (folder / "preprocessor_config.json").write_text(json.dumps(processor))
     backbone = Backbone.open(folder, crop=True)
-    assert backbone.route(exact=True).runtime == "openvino"
+    assert backbone.route(exact=True).runtime == "onnxruntime"
     found = backbone.features(pictures, exact=True).vectors
     np.testing.assert_allclose(found, stock_vectors("dinov2", folder, pictures), atol=1e-4)
 

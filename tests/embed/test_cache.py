@@ -1,5 +1,4 @@
 import errno
-import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -189,7 +188,7 @@ def test_forgetting_reaches_every_cache_key(backbone, pictures, tmp_path):
 
 def test_prompts_are_cached_for_the_machine(folders, monkeypatch):
     Backbone.open(folders("siglip")).prepare(["one", "two"])
-    monkeypatch.setattr("c2c_hf.embed.cpu.text.TextRuntime", None)
+    monkeypatch.setattr("c2c_hf.embed.graph.text.TextRuntime", None)
     vectors = Backbone.open(folders("siglip")).text.encode(["two", "ONE", "two"])
     assert np.array_equal(vectors[0], vectors[2]) and not np.allclose(vectors[0], vectors[1])
 
@@ -211,18 +210,3 @@ def test_many_rows_are_mapped_from_a_file(tmp_path, monkeypatch):
     cache.flush()
     found = cache.read(["b", "a"], 2)
     assert isinstance(found, np.memmap) and found.tolist() == [[3, 4], [1, 2]]
-
-
-@pytest.mark.parametrize("family", ["siglip", "clip"])
-def test_without_openvino_torch_gives_the_same(folders, pictures, family, monkeypatch, tmp_path):
-    def seen():
-        backbone = Backbone.open(folders(family))
-        return backbone.features(pictures, exact=False).vectors, backbone.text.encode(["a cat", "a red fox"])
-
-    usual = seen()
-    monkeypatch.setattr("c2c_hf.embed.backends.find_spec", lambda name: None)
-    monkeypatch.setattr("c2c_hf.embed.text.shared_cache", lambda: tmp_path)
-    monkeypatch.setitem(sys.modules, "c2c_hf.embed.cpu.engine", None)
-    monkeypatch.setitem(sys.modules, "c2c_hf.embed.cpu.text", None)
-    for without, expected in zip(seen(), usual, strict=True):
-        assert np.allclose(without, expected, atol=1e-3)

@@ -88,10 +88,28 @@ def test_the_route_follows_the_device_and_the_limit_on_precision(folders, monkey
     assert found == ["torch-cuda-fp16", "torch-cuda-fp16", "torch-cuda-fp32", "torch-cuda-bf16"]
     monkeypatch.setattr(backends, "pick_device", lambda: "cpu")
     monkeypatch.setenv("C2C_PRECISION", "fp32")
-    assert str(ours.route(exact=False)) == "openvino-cpu-fp32"
+    assert str(ours.route(exact=False)) == "onnxruntime-cpu-fp32"
     monkeypatch.setenv("C2C_PRECISION", "int3")
     with pytest.raises(C2CError, match="C2C_PRECISION"):
         ours.route(exact=False)
+
+
+@pytest.mark.parametrize(("bf16", "route"), [(True, "openvino-cpu-bf16"), (False, "onnxruntime-cpu-fp32")])
+def test_the_runtime_follows_the_processor(bf16, route, folders, monkeypatch):
+    monkeypatch.setattr(backends, "_TINY", 0)
+    monkeypatch.setattr(backends, "pick_device", lambda: "cpu")
+    monkeypatch.setattr(backends, "has_bf16", lambda: bf16)
+    backbone = Backbone.open(folders("siglip"))
+    assert str(backbone.route(exact=True)) == route
+    assert str(backbone.route(exact=False)) == f"{route}-int8{backends.REVISION}"
+
+
+@pytest.mark.parametrize(("asked", "device"), [("", "cpu"), ("1", "mps")])
+def test_apples_gpu_is_taken_only_on_request(asked, device, monkeypatch):
+    monkeypatch.setattr("accelerate.PartialState", lambda cpu: SimpleNamespace(device=torch.device("mps")))
+    monkeypatch.setattr("shutil.which", lambda tool: None)
+    monkeypatch.setenv("C2C_APPLE_GPU", asked)
+    assert backends.pick_device.__wrapped__() == device
 
 
 def test_batches_shrink_until_they_fit(folders, pictures):

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -192,5 +193,10 @@ save_model("model", [backbone], Layers([(names, names[:, 0])]), ["a", "b"])
 assert Classifier.from_pretrained("model").predict("picture.png")[0]["label"] in ("a", "b")
 print(sockets + [name for name in ("torch", "transformers", "nncf", "openvino_telemetry") if sys.modules.get(name)])
 """
-    result = subprocess.run([sys.executable, "-c", script, folders("siglip")], capture_output=True, text=True)
+    # ONNX Runtime reports from native code, which the hook cannot see. It first writes a device id under the home.
+    home = {"HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": str(tmp_path / "home")}
+    env = {name: value for name, value in os.environ.items() if name not in ("ORT_DISABLE_TELEMETRY", "CI")} | home
+    (tmp_path / "home").mkdir()
+    result = subprocess.run([sys.executable, "-c", script, folders("siglip")], capture_output=True, text=True, env=env)
     assert result.stdout.strip() == "[]", result.stderr
+    assert not list((tmp_path / "home").iterdir())

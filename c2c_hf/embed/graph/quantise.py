@@ -8,7 +8,8 @@ close to a standard normal, and one fixed range fits all. The other products are
 import numpy as np
 
 from c2c_hf.embed.architectures import Shape
-from c2c_hf.embed.cpu.weights import READERS, WRITERS, Tower
+from c2c_hf.embed.graph.builder import to_int8
+from c2c_hf.embed.graph.weights import READERS, WRITERS, Tower
 
 
 def quantise(weights: Tower, shape: Shape, levels: int) -> Tower:
@@ -23,8 +24,7 @@ def quantise(weights: Tower, shape: Shape, levels: int) -> Tower:
             else:
                 weight, weights[f"{name}.bias"] = turn.T @ weight, weights[f"{name}.bias"] @ turn
             if index:  # The first layer stays in floats: in SigLIP 2 it would cause most of the error.
-                scale = weights[f"{name}.scale"] = np.maximum(np.abs(weight).max(axis=1, keepdims=True), 1e-12) / levels
-                weight = np.rint(weight / scale).astype(np.int8)
+                weight, weights[f"{name}.scale"] = to_int8(weight, levels)
             weights[f"{name}.weight"] = weight
     return weights
 
