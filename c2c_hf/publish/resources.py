@@ -7,6 +7,6 @@ SHIPPED = "_shipped"  # See force-include in pyproject.toml.
 
 
 def resource(name: str) -> Path:
-    """`cards`, `spaces` or `evotrends/timeline.csv`, in a checkout or an installation."""
+    """`cards`, `spaces`, `constraints.txt` or `evotrends/timeline.csv`, in a checkout or an installation."""
     shipped = PACKAGE / SHIPPED
     return (shipped if shipped.is_dir() else PACKAGE.parent) / name

@@ -1,16 +1,20 @@
 """The real huggingface_hub client against the loopback Hub."""
 
 import json
+from importlib import metadata
 from pathlib import Path
 
 import pytest
 from datasets import load_dataset
 from huggingface_hub import SpaceCard, constants
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from c2c_hf.core.messages import C2CError
 from c2c_hf.publish import check_push, plan_push, push, push_results, read_links
 from c2c_hf.publish.cards import as_text
 from c2c_hf.publish.dataset import LinkTable
+from c2c_hf.publish.space import space_files
 from tests.publish.plain import links_of, record_of, row, rows_of
 
 REPO = "ann/cats"
@@ -38,6 +42,23 @@ def test_three_private_repositories_go_up(hub, model):
     assert {card.app_file, "c2c_hf/__init__.py", "c2c_hf/_shipped/cards/model.md"} < set(space)
     assert b"transformers" in space["requirements.txt"]
     assert b"c2c" not in space["requirements.txt"]
+
+
+def test_the_space_pins_the_tested_versions_and_a_cpu_torch():
+    def needs(package, *extras):
+        wanted = map(Requirement, metadata.requires(package))
+        return [r for r in wanted if not r.marker or any(r.marker.evaluate({"extra": each}) for each in ("", *extras))]
+
+    files = space_files(REPO)
+    index, *lines = files["requirements.txt"].decode().splitlines()
+    pins = dict(line.split("==") for line in lines)
+    assert index.endswith("/whl/cpu") and pins["torch"].endswith("+cpu")
+    assert pins["gradio"] == SpaceCard(files["README.md"].decode()).data.sdk_version
+    assert all(each.specifier.contains(pins[canonicalize_name(each.name)]) for each in needs("c2c-hf"))
+    assert "aiohttp" in pins and not pins.keys() & {"pytest", "ray"}  # Only `fsspec[http]` needs aiohttp.
+    # The Hub adds these to the same `pip install`.
+    for each in needs("gradio", "oauth", "mcp"):
+        assert each.name not in pins or each.specifier.contains(pins[each.name]), each
 
 
 def test_a_second_push_removes_old_links_and_keeps_the_owners_files(hub, model):
