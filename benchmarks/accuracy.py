@@ -50,7 +50,7 @@ class Case:
         suffixes = [self.suffix] * len(self.names)
         pipeline = Pipeline(PipelineSettings(), options.cache)
         pipeline.backbones, pipeline.cache = list(map(opened, self.backbones)), options.cache
-        return pipeline.exact_if_hard(
+        return pipeline.unmerged_if_hard(
             Examples(self.names, suffixes, self.labels, features, nobody, nobody, self.pictures)
         )
 

@@ -163,16 +163,15 @@ class Pipeline(ExitStack):
             cleaning_features=self._features(cleaning, pictures) if cleaning else None,
         )
 
-    def exact_if_hard(self, examples: Examples) -> Examples:
-        """Token merging loses the detail that hard classes differ in, so for those the pictures are embedded again.
-
-        A single backbone is the choice for speed, and stays as it is.
-        """
+    def unmerged_if_hard(self, examples: Examples) -> Examples:
+        """Token merging loses the detail that hard classes differ in, so those are embedded again without it."""
         merged = [backbone.route(exact=False).merged for backbone in self.backbones]
-        if len(merged) == 1 or not any(merged) or left_out_accuracy(FeatureMatrix(examples)) >= _HARD:
+        if not any(merged) or left_out_accuracy(FeatureMatrix(examples)) >= _HARD:
             return examples
-        pictures = examples.pictures or ()
-        features = [self._features(each, pictures, exact) for each, exact in zip(self.backbones, merged, strict=True)]
+        features = [
+            self._features(replace(backbone, merge=False), examples.pictures or ()) if again else before
+            for backbone, again, before in zip(self.backbones, merged, examples.features, strict=True)
+        ]
         return replace(examples, features=features)
 
     def warm(self, pictures: Sequence[Picture]) -> None:

@@ -125,6 +125,8 @@ DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
 ONE_TOWER = ("dinov2", "vit")  # Their configs are flat, and their tensors are named alike.
 ACTIVATIONS = ("gelu", "gelu_pytorch_tanh", "quick_gelu")
 FOLDED = "c2c_folded_pooling"  # In a config: the last encoder layer is SigLIP's attention pooling.
+# By a SigLIP's (layers, tokens). Earlier layers are spared: merging there ruins some pictures.
+_MERGES = {(12, 196): {5: 32, 6: 24, 7: 32, 8: 32, 9: 20}}
 
 
 @dataclass(frozen=True)
@@ -170,6 +172,15 @@ def is_native(config: Mapping[str, Any], processor: Mapping[str, Any]) -> bool:
         and not settings.get("use_swiglu_ffn")
         and settings.get("qkv_bias", True)
     )
+
+
+def merge_schedule(config: Mapping[str, Any]) -> Mapping[int, int]:
+    """How many tokens each layer merges away (see `graph.merging`). Empty for a shape that was never measured."""
+    if not config.get(FOLDED):
+        return {}
+    shape = Shape.of(config, "vision")
+    tokens = (_settings(config, "vision")["image_size"] // shape.patch) ** 2
+    return _MERGES.get((shape.depth, tokens), {})
 
 
 def _settings(config: Mapping[str, Any], side: str) -> dict[str, Any]:

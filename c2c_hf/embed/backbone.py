@@ -44,6 +44,7 @@ class Backbone:
     encoder: VisionEncoder
     text: TextEncoder | None = None
     precision: str | None = None  # The coarsest allowed, from `backends.PRECISIONS`.
+    merge: bool = True  # Whether features that need not be exact may lose detail for speed, by merging tokens.
 
     @classmethod
     def open(cls, name: str | Path, *, precision: str | None = None, crop: bool = False) -> "Backbone":
@@ -71,7 +72,7 @@ class Backbone:
 
     def route(self, *, exact: bool) -> Backend:
         """The backend that computes exact features, or those for training, on this machine."""
-        return choose_backend(self.encoder, exact=exact, precision=self.precision)
+        return choose_backend(self.encoder, exact=exact, precision=self.precision, merge=self.merge)
 
     def features(
         self,
@@ -82,7 +83,7 @@ class Backbone:
         progress: Progress = silent,
         failures: dict[str, str] | None = None,
     ) -> Features:
-        """A row for each picture. Without `exact` they may come from int8, which is for training only.
+        """A row for each picture. Without `exact` they may come from int8 and merged tokens.
 
         `pictures` may be lazy: it is read through once, and then only those that the cache lacks are asked for.
         An unreadable picture raises, unless `failures` is given: then its row is zeros and `failures[hash]` says why.
@@ -135,7 +136,7 @@ class Backbone:
     def _cache_key(self, exact: bool) -> CacheKey:
         backend = self.route(exact=exact)
         # A JPEG decoded at twice the size needed is resized almost as the whole one would be.
-        size = self.size if backend.quantised or backend.merged else 2 * self.size
+        size = self.size if backend.quantised and self.merge else 2 * self.size
         whole = self.precision in ("fp32", "torch")
         return CacheKey(self.encoder.fingerprint, backend, None if whole else size)
 

@@ -16,7 +16,7 @@ from PIL import Image
 
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import Picture, UnreadablePicture
-from c2c_hf.embed.architectures import FOLDED
+from c2c_hf.embed.architectures import merge_schedule
 from c2c_hf.embed.encoder import VisionEncoder
 from c2c_hf.embed.graph.runtimes import has_bf16
 
@@ -44,15 +44,15 @@ class Backend:
     runtime: str
     precision: str  # Of everything that is not quantised.
     quantised: bool = False
-    merged: bool = False  # Tokens are merged, if `graph.merging` has a schedule for the backbone.
+    merged: bool = False  # Similar tokens go on as one. Only a quantised graph does this.
 
     def __str__(self) -> str:
         """Part of the feature cache's key. It leaves out which of several GPUs did the work."""
-        short_cut = [f"int8{REVISION}"] if self.quantised else [f"merged-{REVISION}"] * self.merged
+        short_cut = [f"int8{REVISION}"] * self.quantised + ["merged"] * self.merged
         return "-".join([self.runtime, self.device.partition(":")[0], self.precision, *short_cut])
 
 
-def choose_backend(encoder: VisionEncoder, *, exact: bool, precision: str | None = None) -> Backend:
+def choose_backend(encoder: VisionEncoder, *, exact: bool, precision: str | None = None, merge: bool = True) -> Backend:
     """The fastest backend that is no coarser than `precision`, which defaults to C2C_PRECISION."""
     precision = precision or os.environ.get("C2C_PRECISION") or "int8"
     if precision not in PRECISIONS:
@@ -70,7 +70,7 @@ def choose_backend(encoder: VisionEncoder, *, exact: bool, precision: str | None
     # With bf16, OpenVINO takes half to three quarters of ONNX Runtime's time. Without, it is at best as fast.
     runtime = "openvino" if floats == "bf16" else "onnxruntime"
     coarse = precision == "int8" and not (exact or full)
-    return Backend(device, runtime, floats, coarse, coarse and FOLDED in encoder.config)
+    return Backend(device, runtime, floats, coarse, coarse and merge and bool(merge_schedule(encoder.config)))
 
 
 @cache

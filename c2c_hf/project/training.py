@@ -86,7 +86,7 @@ def fit_all(store: Store, pipeline: Pipeline, classes: Sequence[Category]) -> Fi
         raise TooFewClasses
     examples = pipeline.embed(rows.examples(pipeline.pictures))
     if len(rows.table) < UPDATE_FROM:  # An update reads the fast features, so a project that has updates keeps to them.
-        examples = pipeline.exact_if_hard(examples)
+        examples = pipeline.unmerged_if_hard(examples)
     tuning, network = store.state.settings.tuning, pipeline.backbones[0].classifier
     unlabelled = [pipeline.pictures.get(hash) for hash in store.unlabelled]
 

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -38,20 +38,25 @@ def test_an_unknown_quality_is_refused():
         Settings(quality="high")
 
 
-@pytest.mark.parametrize(("spread", "count", "again"), [(0.5, 2, False), (8, 2, True), (8, 1, False)])
-def test_hard_classes_are_embedded_again_without_token_merging(spread, count, again, tmp_path):
-    def backbone(merged):
-        return SimpleNamespace(
-            route=lambda exact: SimpleNamespace(merged=merged), features=lambda _, exact, **__: exact
-        )
+@dataclass(frozen=True)
+class SaysWhetherItMerged:
+    merge: bool
 
+    def route(self, exact):
+        return SimpleNamespace(merged=self.merge and not exact)
+
+    def features(self, pictures, exact, **options):
+        return "merged" if self.route(exact).merged else "unmerged"
+
+
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize(("spread", "again"), [(0.5, False), (8, True)])
+def test_hard_classes_are_embedded_again_without_token_merging(spread, again, count, tmp_path):
     examples, stages = blobs(4, 40, spread=spread), Pipeline(Settings(), tmp_path)
-    examples, stages.backbones = (
-        replace(examples, features=examples.features * count),
-        [backbone(True), backbone(False)][:count],
-    )
-    result = stages.exact_if_hard(examples)
-    assert result.features == [True, False] if again else result is examples
+    examples = replace(examples, features=examples.features * count)
+    stages.backbones = [SaysWhetherItMerged(True), SaysWhetherItMerged(False)][:count]
+    result = stages.unmerged_if_hard(examples)
+    assert result.features == ["unmerged", *examples.features[1:]] if again else result is examples
 
 
 def test_the_stock_pipeline_runs_the_first_of_two_backbones(learn, small_backbone, tmp_path):

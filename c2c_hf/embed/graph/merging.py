@@ -5,10 +5,6 @@ from onnx import TensorProto
 
 from c2c_hf.embed.graph.builder import Graph, Operand, Value, floats, integers
 
-# (layers, tokens) of a SigLIP -> how many tokens each layer merges away. Only shapes that were measured are listed.
-# Earlier layers are spared: merging there ruins some pictures.
-SCHEDULES = {(12, 196): {5: 32, 6: 24, 7: 32, 8: 32, 9: 20}}
-
 
 def merge(graph: Graph, x: Value, keys: Value, sizes: Value | None, total: int, count: int) -> tuple[Value, Value]:
     """Of `total` tokens, average the `count` even ones whose keys are most like an odd token's into that token.

@@ -10,12 +10,12 @@ from PIL import Image
 
 from c2c_hf.core.files import unless_read_only
 from c2c_hf.core.messages import C2CError
-from c2c_hf.embed.architectures import ONE_TOWER, Preprocessing, Shape
+from c2c_hf.embed.architectures import ONE_TOWER, Preprocessing, Shape, merge_schedule
 from c2c_hf.embed.backends import REVISION, Backend
 from c2c_hf.embed.encoder import VisionEncoder
 from c2c_hf.embed.graph.builder import Graph, Value, floats, integers
 from c2c_hf.embed.graph.layers import Encoder
-from c2c_hf.embed.graph.merging import SCHEDULES, attention_bias
+from c2c_hf.embed.graph.merging import attention_bias
 from c2c_hf.embed.graph.quantise import quantise
 from c2c_hf.embed.graph.runtimes import on_onnxruntime, on_openvino
 from c2c_hf.embed.graph.weights import Tower, tower
@@ -56,7 +56,7 @@ def add_vision(
     count = (preprocessing.side // shape.patch) ** 2 + (shape.family != "siglip")
     x = _tokens(encoder, pixels, preprocessing)
     x = x if turn is None else encoder.product(x, turn.T)
-    x, sizes = encoder.layers(x, count, merges=SCHEDULES.get((shape.depth, count), {}) if merged else {})
+    x, sizes = encoder.layers(x, count, merges=merge_schedule(vision.config) if merged else {})
     return _pool(encoder, x if turn is None else encoder.product(x, turn), sizes)
 
 
