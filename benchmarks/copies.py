@@ -53,7 +53,7 @@ def recall():
         vectors = backbone.features(files + made, exact=False, cache=options.cache).vectors
         for way, limit in enumerate([copies.DECODED_UP_TO, 0]):
             with patch.object(copies, "DECODED_UP_TO", limit):
-                group = copy_groups(web + made, vectors)
+                group = copy_groups(web + made, vectors.__getitem__)
                 leaked = CopyIndex(web, vectors[: len(web)]).contains(made, vectors[len(web) :])
             for column, hits in [(way, group[len(web) :] == group[sources]), (2 + way, leaked)]:
                 found.update((kind, column) for kind, hit in zip(kind_of, hits, strict=True) if hit)
@@ -88,7 +88,7 @@ def scale():
 
     with tempfile.TemporaryDirectory(dir=options.sheets) as folder, patch.object(copies, "_confirmed", count):
         vectors = world.examples(Path(folder, "features.npy")).features[0].vectors
-        copy_groups([Picture.of(b"%d" % row) for row in range(options.rows)], vectors)
+        copy_groups([Picture.of(b"%d" % row) for row in range(options.rows)], vectors.__getitem__)
     true = {(row - 1, row) for row in np.flatnonzero(world.kinds == COPY).tolist()}
     print(f"{options.rows:,} rows, {len(true):,} copies: {len(tested):,} pixel tests,", end=" ")
     print(f"which include {len(true & set(tested)) / len(true):.1%} of the copies")

@@ -13,7 +13,7 @@ from c2c_hf.clean.typicality import typicality
 from c2c_hf.clean.verdicts import Reason, shared_pictures, to_verdicts, troubled_classes
 from c2c_hf.core.examples import Examples, FitSettings, Verdicts
 from c2c_hf.stats.matrix import FeatureMatrix
-from c2c_hf.stats.neighbours import groups
+from c2c_hf.stats.neighbours import equal_pairs, groups
 from c2c_hf.stats.summary import NeedsClasses
 from c2c_hf.stats.zero_shot import ZeroShotScorer
 
@@ -48,13 +48,15 @@ def clean_matrix(matrix: FeatureMatrix, new: np.ndarray | None = None) -> Verdic
         known = scorer.known(reasons == 0, "on topic")
     name_checked = known | np.array([bool(scorer and suffix) for suffix in matrix.suffixes])
 
-    beliefs = np.ones(len(matrix), np.float32)
+    sample = matrix.fitting_sample()
+    beliefs = sample.astype(np.float32)  # A row outside it has no weight, and is judged in the last round alone.
     for number in range(_ROUNDS):
-        drop(outliers(matrix, reasons == 0, beliefs, name_checked, f"outliers {number}"), Reason.OUTLIER)
+        judged = sample | (number == _ROUNDS - 1)
+        drop(outliers(matrix, judged & (reasons == 0), beliefs, name_checked, f"outliers {number}"), Reason.OUTLIER)
         fitted_on = (reasons == 0) & (~contested | matrix.trusted)  # A contested copy must not be evidence for itself.
         weights = fitted_on * np.where(matrix.trusted, 1, beliefs)
         model = LabelNoiseModel.fit(matrix, weights, scorer, known, f"labels {number}")
-        beliefs = model.beliefs()
+        beliefs = model.beliefs(judged)
 
     reasons[_merely_unusual(model, reasons == Reason.OUTLIER)] = 0
     on_topic = reasons == 0
@@ -147,7 +149,7 @@ class _Copies:
         statistics, count = matrix.statistics, len(matrix)
         table = statistics.earlier["copies"].copy()
         labels = table[:, _LABEL] = statistics.renumbered(table[:, _LABEL])
-        pairs = [_equal_pairs(np.concatenate([matrix.keys, table[:, _KEY]])), count + _equal_pairs(table[:, _GROUP])]
+        pairs = [equal_pairs(np.concatenate([matrix.keys, table[:, _KEY]])), count + equal_pairs(table[:, _GROUP])]
         if (new & ~matrix.trusted).any():
             rows = np.flatnonzero(matrix.changed)
             searched = FeatureMatrix(matrix.examples.take(matrix.order[rows]))
@@ -191,9 +193,3 @@ class _Copies:
 
         wins = (claims > _CLEAR_WINNER * np.bincount(group, claims)[group]) & (np.bincount(group, trusted)[group] == 0)
         return wins[: len(matrix)]
-
-
-def _equal_pairs(values: np.ndarray) -> np.ndarray:
-    """Each index, paired with the first index that has the same value."""
-    _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
-    return np.column_stack([np.arange(len(values)), first[inverse]])

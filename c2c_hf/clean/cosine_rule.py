@@ -12,7 +12,7 @@ from c2c_hf.clean.duplicates import repeats
 from c2c_hf.clean.verdicts import Reason, to_verdicts, troubled_classes
 from c2c_hf.core.examples import Examples, FitSettings, Verdicts
 from c2c_hf.core.options import Option, number
-from c2c_hf.core.vectors import unit
+from c2c_hf.core.vectors import knn, unit
 from c2c_hf.stats.matrix import FeatureMatrix
 from c2c_hf.stats.neighbours import groups
 
@@ -29,15 +29,13 @@ class CosineRuleSettings(FitSettings):
 
 def clean_c2c(examples: Examples, tuning: CosineRuleSettings) -> Verdicts:
     """A row's score is the share of its class that it is similar to."""
-    import faiss
-
     matrix = FeatureMatrix(replace(examples, features=[examples.cleaning_features or examples.features[0]]))
     group, scores = matrix.all.copy(), np.ones(len(matrix), np.float32)
     for label in range(matrix.classes):
         if len(members := matrix.of_class(label)) < 2:
             continue
         x = unit(matrix.read(members))
-        cosines, found = faiss.knn(x, x, min(_NEIGHBOURS, len(x)), faiss.METRIC_INNER_PRODUCT)
+        cosines, found = knn(x, x, _NEIGHBOURS)
         close = cosines > tuning.duplicate_cosine
         group[members] = members[groups(len(x), np.column_stack([np.nonzero(close)[0], found[close]]))]
 

@@ -96,13 +96,15 @@ class LabelNoiseModel:
 
     def probabilities(self, chosen: np.ndarray) -> np.ndarray:
         from_pictures, from_names = self._evidence(chosen)
-        return softmax(self.by_pictures * from_pictures + self.by_name * from_names)
+        from_pictures *= self.by_pictures
+        from_pictures += self.by_name * from_names
+        return softmax(from_pictures)
 
-    def beliefs(self) -> np.ndarray:
-        """For every row, the belief in its label. It is 1 in a class that an update leaves alone."""
+    def beliefs(self, judged: np.ndarray) -> np.ndarray:
+        """The belief in the label of each row that is `judged`, else 0. It is 1 in a class that an update leaves."""
         matrix, statistics, rows = self.matrix, self.matrix.statistics.under(self.name), self.matrix.changed
         columns = np.zeros(len(matrix)), np.zeros(len(matrix), int), np.zeros(len(matrix))
-        for block in matrix.blocks(np.flatnonzero(rows)):
+        for block in matrix.blocks(np.flatnonzero(rows & judged)):
             part = TopTwo.of(self.probabilities(block), matrix.labels[block])
             columns[0][block], columns[1][block], columns[2][block] = part.of_label, part.rival, part.of_rival
         top = TopTwo(matrix.labels, *columns, matrix.classes)
@@ -114,7 +116,7 @@ class LabelNoiseModel:
         # A class's only picture has nothing to be compared with.
         alone = (self.weights > 0) & (np.bincount(matrix.labels, self.weights > 0)[matrix.labels] == 1)
         beliefs = np.maximum(rightly / (rightly + wrongly), 1e-4)  # Above 0, so that the next round counts the row.
-        return np.where(alone | ~rows, 1, beliefs)
+        return np.where(alone | ~rows, 1, beliefs) * judged
 
     def _likeliest(self) -> list[float]:
         """`by_pictures`, `by_name`, `uniform` and `class_conditional`, by maximum likelihood on a sample."""

@@ -31,7 +31,7 @@ def outliers(
     means, counts = class_means(matrix, usable * beliefs, name)
     if (counts >= _FEWEST_PICTURES).sum() < 2 or not usable.any():
         return outlier
-    to_nearest, to_others = _distances(matrix, unit(means), counts > 0)
+    to_nearest, to_others = _distances(matrix, usable, unit(means), counts > 0)
 
     statistics = matrix.statistics.under(name)
     low, median, high = statistics.shared("quartiles", lambda: np.quantile(to_others[usable], [0.25, 0.5, 0.75]))
@@ -68,8 +68,8 @@ def odd_classes(matrix: FeatureMatrix, kept: np.ndarray) -> np.ndarray:
     means, counts = class_means(matrix, kept.astype(np.float32), "odd classes")
     if (present := counts >= _FEWEST_PICTURES).sum() < 2:
         return np.zeros(matrix.classes, bool)
-    centres, rows = unit(means), kept & matrix.changed
-    to_others = _distances(matrix, centres, counts > 0)[1]
+    centres, rows = unit(means), kept & matrix.changed & matrix.fitting_sample()
+    to_others = _distances(matrix, rows, centres, counts > 0)[1]
 
     def medians() -> np.ndarray:
         """For each class, its pictures' usual distance to the other classes and to its own mean."""
@@ -90,14 +90,17 @@ def _far(lower_quartile: float, median: float) -> float:
     return max(median + _DEVIATIONS * MAD_TO_SIGMA * (median - lower_quartile), _LEAST_RATIO * median)
 
 
-def _distances(matrix: FeatureMatrix, centres: np.ndarray, present: np.ndarray) -> np.ndarray:
+def _distances(matrix: FeatureMatrix, rows: np.ndarray, centres: np.ndarray, present: np.ndarray) -> np.ndarray:
     """Each row's distance to the nearest other class; and the same, or to the second nearest among many classes."""
-    places = [0, int(present.sum() >= _MANY_CLASSES)]
     result = np.zeros((2, len(matrix)), np.float32)
-    for block in matrix.blocks(np.flatnonzero(matrix.changed)):
-        distances = 1 - unit(matrix.read(block)) @ centres.T
-        distances[:, ~present] = distances[np.arange(len(block)), matrix.labels[block]] = np.inf
-        result[:, block] = np.partition(distances, 1, axis=1)[:, places].T
+    for block in matrix.blocks(np.flatnonzero(rows)):
+        cosines, at = unit(matrix.read(block)) @ centres.T, np.arange(len(block))
+        cosines[:, ~present] = cosines[at, matrix.labels[block]] = -np.inf
+        nearest = cosines.argmax(axis=1)
+        result[:, block] = 1 - cosines[at, nearest]
+        if present.sum() >= _MANY_CLASSES:
+            cosines[at, nearest] = -np.inf
+            result[1, block] = 1 - cosines.max(axis=1)
     return result
 
 

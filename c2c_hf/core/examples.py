@@ -7,6 +7,7 @@ import numpy as np
 
 from c2c_hf.core.options import Option, Options, number, text, whole
 from c2c_hf.core.pictures import Picture
+from c2c_hf.core.stored import take
 
 _omega = number("above 0 and at most 1", lambda omega: 0 < omega <= 1)
 
@@ -75,7 +76,7 @@ class Examples:
             features=[features.take(rows) for features in self.features],
             trusted=self.trusted[rows],
             labelled=self.labelled[rows],
-            pictures=None if self.pictures is None else [self.pictures[row] for row in rows.tolist()],
+            pictures=None if self.pictures is None else take(self.pictures, rows),
             cleaning_features=self.cleaning_features and self.cleaning_features.take(rows),
             copy_groups=None if self.copy_groups is None else self.copy_groups[rows],
         )

@@ -31,7 +31,7 @@ _one_large_at_a_time = threading.Lock()
 class UnreadablePicture(C2CError):
     def __init__(self, reason: str, path: Path | None = None) -> None:
         super().__init__(f"{path}: {reason}" if path else reason)
-        self.reason = reason
+        self.reason, self.path = reason, path
 
 
 @dataclass(frozen=True)
@@ -133,9 +133,13 @@ class PictureStore:
             self.path(hash).unlink(missing_ok=True)
 
     def path(self, hash: str) -> Path:
+        return Path(self.file_name(hash))
+
+    def file_name(self, hash: str) -> str:
+        """`path` as text, which is ten times as quick to make."""
         if not hash.isalnum():
             raise C2CError(f"{hash!r} is not a picture's hash.")
-        return self.folder / f"{hash[:2]}/{hash}.jpg"
+        return f"{self.folder}/{hash[:2]}/{hash}.jpg"
 
 
 def _check_file(path: Path) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from c2c_hf.core.examples import Features
-from c2c_hf.core.vectors import softmax, unit
+from c2c_hf.core.vectors import knn, softmax, unit
 
 _RANKING_DEPTH = 64  # A resource bound: neighbours that are fetched to rank the classes.
 _INVERSE_TEMPERATURE = 20  # From cosines to logits. It moves the scores, and not the ranking.
@@ -43,11 +43,8 @@ class Neighbours:
     k: int = 1
 
     def logits(self, features: Sequence[Features]) -> np.ndarray:
-        import faiss
-
         # Classes that win no vote are still ranked, by their nearest picture, so that top-5 means something.
-        depth = min(max(self.k, _RANKING_DEPTH), len(self.labels))
-        cosines, found = faiss.knn(unit(joined(features)), self.vectors, depth, faiss.METRIC_INNER_PRODUCT)
+        cosines, found = knn(unit(joined(features)), self.vectors, max(self.k, _RANKING_DEPTH))
         queries = np.arange(len(found))[:, None]
         nearest = np.repeat(cosines[:, -1:] - 0.01, self.classes, axis=1)
         np.maximum.at(nearest, (queries, self.labels[found]), cosines)

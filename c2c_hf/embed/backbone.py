@@ -14,7 +14,7 @@ from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.views import VIEWS
 from c2c_hf.embed.backends import Backend, Tag, choose_backend, embed_stream, load_runtime
-from c2c_hf.embed.cache import VectorCache, namer
+from c2c_hf.embed.cache import VectorCache, namer, names_of
 from c2c_hf.embed.checkpoint import Checkpoint
 from c2c_hf.embed.encoder import VisionEncoder, encoder_of
 from c2c_hf.embed.text import open_text
@@ -155,7 +155,7 @@ class Backbone:
             return self._embed(((row, pictures[row]) for row in map(int, rows)), rows, key, progress, failures)
 
         width = self.encoder.width
-        rows = VectorCache(Path(cache, str(key)) if cache else None).read(map(namer(cache), pictures), width, compute)
+        rows = VectorCache(Path(cache, str(key)) if cache else None).read(names_of(pictures, cache), width, compute)
         return Features(rows[:, :width], self.text, rows[:, width:] if rows.shape[1] > width else None, view)
 
     def _embed(

@@ -12,6 +12,7 @@ import shutil
 import tempfile
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -23,6 +24,7 @@ import numpy as np
 
 from c2c_hf.core.files import unless_read_only
 from c2c_hf.core.pictures import Picture
+from c2c_hf.core.stored import StoredPictures, hashes_of
 from c2c_hf.embed.storage import Tensors, save_tensors
 
 # Given positions in a list of names, yields batches of those positions with their vectors. It may leave some out.
@@ -75,12 +77,8 @@ class VectorCache:
         missing = np.ones(len(wanted), bool)
 
         def batches() -> Iterator[tuple[Sequence[int] | np.ndarray, np.ndarray]]:
-            for shard in _shards(self._folder):
-                places = _find(wanted, shard.keys)
-                rows = np.flatnonzero(places >= 0)
-                for sound, vectors in shard.read(rows[missing[places[rows]]]):
-                    missing[places[sound]] = False
-                    yield first[places[sound]], vectors
+            for places, vectors in self._found(wanted, missing):
+                yield first[places], vectors
             for positions, vectors in compute(np.sort(first[missing])):
                 self._add(keys[list(positions)], vectors)
                 yield positions, vectors
@@ -98,6 +96,26 @@ class VectorCache:
         for repeats in _blocks(np.flatnonzero(first[inverse] != np.arange(len(keys)))):
             result[repeats] = result[first[inverse[repeats]]]
         return result
+
+    def lacks(self, names: Iterable[str]) -> np.ndarray:
+        """For each name, whether its row is missing or damaged."""
+        wanted, inverse = np.unique(_keys(names), return_inverse=True)
+        missing = np.ones(len(wanted), bool)
+        deque(self._found(wanted, missing), maxlen=0)
+        return missing[inverse]
+
+    def _found(self, wanted: np.ndarray, missing: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Blocks of places in the sorted keys `wanted`, with their vectors. Each place is struck from `missing`."""
+        # A table of the keys' first 24 bits spares the search for nearly all the keys that are not wanted.
+        likely = np.zeros(1 << 24, bool)
+        likely[_first_bits(wanted)] = True
+        for shard in _shards(self._folder):
+            places, maybe = np.full(len(shard.keys), -1), likely[_first_bits(shard.keys)]
+            places[maybe] = _find(wanted, shard.keys[maybe])
+            rows = np.flatnonzero(places >= 0)
+            for sound, vectors in shard.read(rows[missing[places[rows]]]):
+                missing[places[sound]] = False
+                yield places[sound], vectors
 
     @cached_property
     def _stored(self) -> np.ndarray:
@@ -133,6 +151,15 @@ def namer(cache: Path | None) -> Callable[[Picture], str]:
     if cache and Path(cache).resolve().parts[-2:] == ("store", "features"):
         return lambda picture: picture.hash if picture.copy_size else f"{picture.hash}{_VARIANT}original"
     return lambda picture: f"{picture.hash}{_VARIANT}{picture.copy_size}" if picture.copy_size else picture.hash
+
+
+def names_of(pictures: Sequence[Picture], cache: Path | None) -> Iterator[str]:
+    """As `namer`, without making a `Picture` for each of millions."""
+    name = namer(cache)
+    if not (isinstance(pictures, StoredPictures) and pictures):
+        return map(name, pictures)
+    variant = name(pictures[0]).removeprefix(pictures.hash(0))
+    return (hash + variant for hash in hashes_of(pictures))
 
 
 def forget(cache: Path, hashes: Iterable[str]) -> None:
@@ -262,6 +289,10 @@ def _keys(names: Iterable[str]) -> np.ndarray:
         return hashlib.sha256(name.encode(errors="surrogatepass")).digest()[: _KEY.itemsize]
 
     return np.fromiter(map(key, names), _KEY)
+
+
+def _first_bits(keys: np.ndarray) -> np.ndarray:
+    return keys.view(np.uint32)[:: _KEY.itemsize // 4] >> 8
 
 
 def _find(ordered: np.ndarray, keys: np.ndarray) -> np.ndarray:

@@ -9,12 +9,13 @@ import numpy as np
 from c2c_hf.core.files import atomic
 from c2c_hf.core.messages import C2CError, Progress, counted, listed
 from c2c_hf.core.pictures import Picture, UnreadablePicture
+from c2c_hf.core.stored import StoredPictures
 from c2c_hf.metrics import Cell, accuracy_report, confusion_matrix, per_class_accuracy
 from c2c_hf.model import Classifier
 from c2c_hf.project.folder import Busy, Folder
 from c2c_hf.project.local_files import storable
 from c2c_hf.project.results import CARD, card, last_fit
-from c2c_hf.project.rows import Rows, StoredPictures
+from c2c_hf.project.rows import Rows
 from c2c_hf.project.store import RESULTS
 from c2c_hf.readers.labelled import LabelledPictures
 from c2c_hf.report.records import Evaluation

@@ -10,6 +10,7 @@ import numpy as np
 from c2c_hf.core.database import transaction
 from c2c_hf.core.files import json_bytes
 from c2c_hf.core.pictures import UnreadablePicture
+from c2c_hf.core.stored import StoredPictures
 from c2c_hf.embed.storage import key_of
 from c2c_hf.fit import Fit
 from c2c_hf.model import is_intact, save_model
@@ -19,7 +20,7 @@ from c2c_hf.project.decisions import extend_to_copies
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.local_files import damaged_pictures, recover_pictures
 from c2c_hf.project.results import CARD, FIT_ID, FitRecord, card, last_fit, save_fit, saved_fit_id
-from c2c_hf.project.rows import ClassSummary, Rows, StoredPictures
+from c2c_hf.project.rows import ClassSummary, Rows
 from c2c_hf.project.store import RESULTS, Store
 from c2c_hf.project.training import TooFewClasses, fit_all, fit_changes, model_classes
 from c2c_hf.report.sheet import Section, contact_sheet

@@ -7,12 +7,13 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, cast, overload
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from c2c_hf import __version__
-from c2c_hf.core.pictures import Picture, PictureStore
+from c2c_hf.core.pictures import PictureStore
+from c2c_hf.core.stored import StoredPictures
 from c2c_hf.core.tabular import arrow_batches, arrow_schema
 from c2c_hf.download import Outcome
 from c2c_hf.project.store import SUMMARIES, VERDICTS, CachedSummary, Store, StoredHit, Verdict
@@ -65,29 +66,6 @@ class ClassSummary:
     pictures_by_step: dict[str, int]  # The distinct usable pictures that its searches first found in each step.
     tiles: list[tuple[str, str]]  # For the contact sheet: a hash, and why the picture was dropped.
     links: LinkCounts
-
-
-class StoredPictures(Sequence[Picture]):
-    """A million `Picture` objects would take half a gigabyte, so each is made when it is asked for."""
-
-    def __init__(self, store: PictureStore, hashes: np.ndarray) -> None:
-        self._store, self._hashes = store, hashes
-
-    def __len__(self) -> int:
-        return len(self._hashes)
-
-    @overload
-    def __getitem__(self, index: int) -> Picture: ...
-    @overload
-    def __getitem__(self, index: slice) -> "StoredPictures": ...
-    def __getitem__(self, index: int | slice) -> "Picture | StoredPictures":
-        return self.take(index) if isinstance(index, slice) else self._store.get(self.hash(index))
-
-    def hash(self, index: int) -> str:
-        return self._hashes[index].decode()
-
-    def take(self, rows: np.ndarray | slice) -> "StoredPictures":
-        return StoredPictures(self._store, self._hashes[rows])
 
 
 class Rows:

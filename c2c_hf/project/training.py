@@ -13,11 +13,12 @@ from c2c_hf.core.classlist import class_key
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import PictureStore
+from c2c_hf.core.stored import StoredPictures
 from c2c_hf.estimate import estimate
 from c2c_hf.fit import Fit, fit, rows_needed, update
 from c2c_hf.pipeline import AVOIDED, Pipeline, examples_of
 from c2c_hf.project.results import last_held_out, save_held_out
-from c2c_hf.project.rows import Rows, StoredPictures, is_trusted
+from c2c_hf.project.rows import Rows, is_trusted
 from c2c_hf.project.store import RESULTS, VERDICTS, Category, Store, Verdict
 from c2c_hf.stats.summary import NeedsClasses, NeedsFullFit, Summary
 
@@ -173,7 +174,7 @@ def _kept_rows(store: Store, classes: Sequence[Category], most: int) -> Iterator
 def _without_avoided(rows: TrainingRows, pipeline: Pipeline) -> tuple[TrainingRows, np.ndarray]:
     """The rows and classes that are left, and the table of the avoided rows."""
     avoided = pipeline.avoided(rows.examples(pipeline.pictures)) if len(rows.table) else np.zeros(0, bool)
-    table = rows.table[~avoided]
+    table = rows.table[~avoided] if avoided.any() else rows.table
     filled = set(np.unique(table["class_id"]).tolist())
     return TrainingRows([each for each in rows.classes if each.id in filled], table), rows.table[avoided]
 
@@ -181,13 +182,13 @@ def _without_avoided(rows: TrainingRows, pipeline: Pipeline) -> tuple[TrainingRo
 def _write(store: Store, ids: Collection[int], table: np.ndarray, avoided: np.ndarray, result: Fit) -> None:
     """Replace the verdicts of these classes. `table` holds the rows of the fit's examples."""
 
-    def verdict(row: Any, weight: float, reason: str, score: float, original: bytes | None = None) -> Verdict:
+    def verdict(row: Any, weight: float, reason: str, score: float, original: Any = None) -> Verdict:
         hash, class_id, trusted, labelled, _ = row.item()
         copy_of = original.decode() if original else None
         return Verdict(class_id, hash.decode(), float(weight), reason, float(score), trusted, labelled, copy_of)
 
     verdicts, wanted = result.verdicts, set(ids)
-    originals = repeat(None) if verdicts.copy_of is None else table["hash"][verdicts.copy_of]
+    originals = repeat(None) if verdicts.copy_of is None else map(table["hash"].__getitem__, verdicts.copy_of)
     judged = map(verdict, table, verdicts.weights, verdicts.reasons, verdicts.scores, originals)
     store.replace_verdicts(ids, (each for each in judged if each.class_id in wanted))
     VERDICTS.put(store.connection, (verdict(row, 0, AVOIDED, 0) for row in avoided))

@@ -32,7 +32,7 @@ def split_pictures(
     """
     neighbours = _neighbours(unit(vectors - vectors.mean(axis=0)), near_duplicate)
     if pictures is not None:
-        group = copy_groups(pictures, vectors, allow_edits=True)
+        group = copy_groups(pictures, vectors.__getitem__, allow_edits=True)
         for leader in np.flatnonzero(np.bincount(group) > 1):
             members = np.flatnonzero(group == leader)
             for row in members:

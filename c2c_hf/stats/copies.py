@@ -13,6 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 from c2c_hf.core.pictures import Picture
+from c2c_hf.core.stored import hashes_of
 from c2c_hf.core.vectors import unit
 from c2c_hf.stats.neighbours import EXACT_UP_TO, Read, groups, nearest, nearest_to
 
@@ -41,22 +42,20 @@ def are_copies(a: Picture, b: Picture, *, allow_edits: bool = False) -> bool:
     return bool(_confirmed([a], [b], np.zeros((1, 2), int), allow_edits)[0])
 
 
-def copy_groups(
-    pictures: Sequence[Picture], vectors: np.ndarray | None = None, *, allow_edits: bool = False
-) -> np.ndarray:
+def copy_groups(pictures: Sequence[Picture], vectors: Read | None = None, *, allow_edits: bool = False) -> np.ndarray:
     """For each picture, the row that stands for it and all its copies: the one with the lowest hash.
 
-    `vectors` are the pictures' features. Above `DECODED_UP_TO` pictures they save decoding any but the likely copies.
+    `vectors` reads the pictures' features. Above `DECODED_UP_TO` pictures they save decoding any but the likely copies.
     """
     # Sorting by hash merges identical files, and makes the result independent of the pictures' order.
-    hashes = np.fromiter((picture.hash[:32] for picture in pictures), "S32", len(pictures))
+    hashes = np.fromiter(hashes_of(pictures), "S32", len(pictures))
     _, distinct, place = np.unique(hashes, return_index=True, return_inverse=True)
     count = len(distinct)
     if count < 2:
         return distinct[place]
 
     if vectors is not None and count > DECODED_UP_TO:
-        descriptors = [whitened(lambda rows: vectors[distinct[rows]], count)]
+        descriptors = [whitened(lambda rows: vectors(distinct[rows]), count)]
     else:
         descriptors = [whitened(each.__getitem__, count) for each in _describe([pictures[row] for row in distinct])]
 

@@ -11,6 +11,7 @@ from c2c_hf.stats.matrix import FeatureMatrix
 
 # Tuned. The covariance is (1 - s) * S + s * mean(diag S) * I, with s = width / (width + pictures) within these.
 _SHRINKAGE = (0.6, 0.8)
+_COVARIANCE_ROWS = 50_000  # A resource bound: the most rows from which the covariance is estimated.
 
 
 def class_means(matrix: FeatureMatrix, weights: np.ndarray, name: str | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -99,6 +100,13 @@ class Gda:
         others = np.maximum(self.counts[labels] - in_mean, 1e-3)
         own = z - (self.means[labels] - residual * (in_mean / others)[:, None]) * self.mean_shrinkage(others)[:, None]
 
+        if self.degrees_of_freedom > _COVARIANCE_ROWS:  # One row of so many hardly moves the covariance.
+            logits = z @ means.T
+            logits -= squares(means) / 2
+            logits -= squares(z)[:, None] / 2
+            logits[at, labels] = -squares(own) / 2
+            return logits
+
         distances = squared_distances(z, means)
         along = (residual * z).sum(axis=1, keepdims=True) - residual @ means.T
         distances[at, labels], along[at, labels] = squares(own), (residual * own).sum(axis=1)
@@ -114,11 +122,15 @@ def within_class_covariance(
     """Of these columns, and its degrees of freedom."""
     means = means[:, columns]
     scatter = np.zeros((means.shape[1],) * 2, np.float32)
-    for block in matrix.blocks(np.flatnonzero(weights)):
+    rows = np.flatnonzero(weights)
+    some = rows[:: len(rows) // _COVARIANCE_ROWS + 1]
+    for block in matrix.blocks(some):
         residual = matrix.read(block)[:, columns] - means[matrix.labels[block]]
         residual *= np.sqrt(weights[block, None], dtype=np.float32)
         scatter += residual.T @ residual
-    degrees = max(float(weights.sum()) - len(np.unique(matrix.labels[weights > 0])), 1.0)
+    if len(some) < len(rows):
+        scatter *= weights.sum() / weights[some].sum()
+    degrees = max(float(weights.sum()) - np.count_nonzero(np.bincount(matrix.labels[rows])), 1.0)
     return scatter / degrees, degrees
 
 

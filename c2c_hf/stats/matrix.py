@@ -10,9 +10,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from c2c_hf.core.examples import Examples, Features
+from c2c_hf.core.stored import hashes_of, have_pixels, take
 from c2c_hf.stats.summary import Statistics
 
-_BLOCK_CELLS = 1 << 22  # A resource bound: 16 MB of float32.
+LARGE = 200_000  # A resource bound: with more rows, the cleaner is fitted on a sample, and looks for copies in parts.
+_LEAST_FITTED = 400  # Rows of each class in that sample. Their mean is off by a twentieth of a row's distance from it.
+_BLOCK_CELLS = 1 << 21  # A resource bound: 8 MB of float32.
 _SCALE_SAMPLE = 2048  # A resource bound: rows from which a backbone's spread is estimated.
 
 
@@ -80,7 +83,34 @@ class FeatureMatrix:
 
     def restore(self, values: np.ndarray) -> np.ndarray:
         """A value for each row, back in the caller's order."""
-        return values[np.argsort(self.order)]
+        restored = np.empty_like(values)
+        restored[self.order] = values
+        return restored
+
+    def fitting_sample(self) -> np.ndarray:
+        """For each row, whether the cleaner learns from it. All are judged."""
+        everything = np.ones(len(self), bool)
+        most = max(LARGE // self.classes, _LEAST_FITTED)
+        return everything if len(self) <= LARGE else (self.rank(everything) < most) | self.trusted
+
+    def parts(self) -> Iterator[np.ndarray]:
+        """The rows of neighbouring classes: at most `LARGE` at a time, unless one class has more."""
+        start = 0
+        while start < len(self):
+            ends = self._starts[self._starts > start]
+            end = max(ends[0], ends[ends <= start + LARGE].max(initial=0))
+            yield self.all[start:end]
+            start = end
+
+    def with_pixels(self, chosen: np.ndarray, most: int) -> np.ndarray:
+        """The first `most` of these rows of which `view` can be asked."""
+        pictures, found = self.examples.pictures, chosen[:0]
+        for start in range(0, len(chosen), _SCALE_SAMPLE):
+            some = chosen[start : start + _SCALE_SAMPLE]
+            found = np.append(found, some if pictures is None else some[have_pixels(take(pictures, self.order[some]))])
+            if len(found) >= most:
+                break
+        return found[:most]
 
     def _equal_spread(self) -> np.ndarray:
         """A factor for each column that gives every backbone a spread of 1 within a class, and so an equal weight."""
@@ -96,7 +126,7 @@ def aligned_vectors(features: Features) -> np.ndarray:
 def _content_keys(examples: Examples) -> np.ndarray:
     """63 bits for each row, which is enough to recognise a picture in a later update."""
     if examples.pictures is not None:
-        contents = (picture.hash.encode() for picture in examples.pictures)
+        contents: Iterator[bytes] = map(str.encode, hashes_of(examples.pictures))
     else:
         contents = (row.tobytes() for row in np.asarray(examples.features[0].vectors))
     keys = (zlib.crc32(content) << 31 | zlib.crc32(content[: len(content) // 2]) >> 1 for content in contents)

@@ -1,10 +1,13 @@
+import sys
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageEnhance
 
-from c2c_hf.core.vectors import unit
+from c2c_hf.core.vectors import knn, unit
 from c2c_hf.stats import alignment, copies, neighbours
 from c2c_hf.stats.copies import CopyIndex, are_copies, copy_groups
 from tests.support.copies import COPIES, EDITS, banana, cropped, jpeg, scaled, scene, t_shirt
@@ -87,7 +90,7 @@ def test_in_a_large_set_only_plausible_pairs_are_decoded(photos, decoded):
     vectors = np.random.default_rng(0).normal(size=(41, 512))
     vectors[40] = vectors[3] + 0.5 * vectors[40]
     copy = COPIES["half size"](scene(3))
-    group = copy_groups([*photos, copy], vectors)
+    group = copy_groups([*photos, copy], vectors.__getitem__)
     assert group[3] == group[40] and len(set(group)) == 40
     assert CopyIndex(photos[1:], vectors[1:40]).contains([copy, photos[0]], vectors[[40, 0]]).tolist() == [True, False]
     assert decoded == {photos[3], copy}
@@ -109,3 +112,14 @@ def test_groups_are_the_connected_components(pairs):
         reach[first, second] = reach[second, first] = True
     expected = np.linalg.matrix_power(reach, 12).argmax(axis=1)
     assert neighbours.groups(12, np.array(pairs, int).reshape(-1, 2)).tolist() == expected.tolist()
+
+
+@given(st.integers(1, 30), st.integers(1, 30), st.integers(1, 8))
+def test_numpy_finds_the_neighbours_that_faiss_finds(queries, rows, k):
+    faiss = pytest.importorskip("faiss")
+    x = np.random.default_rng(queries).standard_normal((queries + rows, 8), np.float32)
+    theirs = faiss.knn(x[:queries], x[queries:], min(k, rows), faiss.METRIC_INNER_PRODUCT)
+    with mock.patch("c2c_hf.core.vectors.USES_FAISS", False), mock.patch.dict(sys.modules, faiss=None):
+        ours = knn(x[:queries], x[queries:], k)
+    np.testing.assert_allclose(ours[0], theirs[0], atol=1e-5)
+    assert ours[1].tolist() == theirs[1].tolist()

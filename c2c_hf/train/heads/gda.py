@@ -77,10 +77,10 @@ def text_prior(matrix: FeatureMatrix, kept: np.ndarray) -> tuple[np.ndarray, np.
 def _quality_directions(matrix: FeatureMatrix, kept: np.ndarray) -> np.ndarray:
     """For each view, how features move when a picture gets worse. It adds at most a tenth to the pictures embedded."""
     count = min(_VIEWED, int(kept.sum()) // (10 * len(VIEWS)))
-    if count < 4:
-        return np.zeros((0, len(matrix.scale)), np.float32)
     # The lowest keys, so that a project that grows finds most of them in its cache.
-    chosen = np.flatnonzero(kept)[np.argsort(matrix.keys[kept], kind="stable")[:count]]
+    chosen = matrix.with_pixels(np.flatnonzero(kept)[np.argsort(matrix.keys[kept], kind="stable")], count)
+    if len(chosen) < 4:
+        return np.zeros((0, len(matrix.scale)), np.float32)
     return np.array([(matrix.view(name, chosen) - matrix.read(chosen)).mean(axis=0) for name in VIEWS])
 
 
