@@ -45,7 +45,13 @@ VARIED = {
     },
     "stats.gda": {"_SHRINKAGE": ((0.3, 0.4), (0.8, 0.9))},
     "stats.zero_shot": {"_KNOWN": (0.75, 3), "_DISTINCTIVE": (1.25, 5)},
-    "stats.ood": {"_ANSWERED": (0.95, 0.995), "_DEVIATIONS": ((4, 2), (9, 6)), "_DESCRIBED": (0, 2)},
+    "stats.ood": {
+        "_POWERS": ((2.5, 3.5), (3.6, 5.5)),
+        "_DESCRIBED": (-1, 2),
+        "_UNMATCHED": (0.005, 0.03),
+        "_MATCH": (0.3, 0.5),
+        "_NAMED": (0.2, 0.5),
+    },
     "train.heads.gda": {
         "_SHRINKAGES": ((0.1, 0.4, 0.8), (0.4, 0.8, 0.98)),
         "_IGNORED": (10, 1000),

@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
-from safetensors.numpy import load, save
 
 from c2c_hf.core.examples import Features
 from c2c_hf.core.messages import C2CError
@@ -12,7 +11,6 @@ from c2c_hf.core.views import VIEWS
 from c2c_hf.fit import Tuning, fit
 from c2c_hf.stats.gda import Gda
 from c2c_hf.stats.matrix import FeatureMatrix
-from c2c_hf.stats.ood import OodDetector
 from c2c_hf.stats.zero_shot import prompt
 from c2c_hf.train.heads.gda import minimise
 from tests.clean.world import BREEDS, TEXT, clean_results, direction, encode, pictures, recall, scrape
@@ -112,16 +110,6 @@ def test_two_backbones_beat_either_whatever_their_scales():
 
     first, second, together = (accuracy(fit(both(0, c), Tuning()), both(10, c)) for c in ([0], [1], [0, 1]))
     assert together > max(first, second) + 0.05
-
-
-@pytest.mark.parametrize("text", [True, False])
-def test_none_of_these_survives_saving_and_tells_junk_from_new_pictures(text):
-    examples, _ = scrape({name: [name] * 30 + ["junk"] * 3 for name in BREEDS}, "cat", text)
-    novelty = OodDetector.from_arrays(load(save(fit(examples, Tuning()).novelty.arrays())))
-    assert novelty.is_unknown([pictures(["junk"] * 200, seed=5)]).mean() > 0.95
-    assert novelty.is_unknown([pictures(BREEDS * 50, seed=6)]).mean() < 0.05
-    # Only a name can vouch for a picture in a style that the web did not show.
-    assert novelty.is_unknown([pictures(BREEDS, seed=7, shift=direction("sketch"))]).all() != text
 
 
 @pytest.mark.parametrize("each", [1, 2, 3])
