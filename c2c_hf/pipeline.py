@@ -110,8 +110,7 @@ class Pipeline(ExitStack):
         Pictures are embedded as they arrive. Without `embed`, only those that the content check needs are.
         """
         searcher, downloader = self.searcher, self.downloader
-        searched = {query.label for want in wanted for query in want.queries}
-        searcher.know([name for name in names if name not in searched])
+        searcher.know(names)
         if embed:
             found, flagged = self._while_embedding(
                 lambda arrived, progress: gather(wanted, searcher, downloader, arrived=arrived, progress=progress),

@@ -245,16 +245,16 @@ class _RowFile:
 def search(
     batches: Iterable[Any],
     queries: Sequence[Query],
-    earlier: Iterable[Query],
+    others: Iterable[Query],
     passes: Callable[[Query, str, str], bool],
     counts: Counter[str],
 ) -> dict[Query, Matches]:
     """`batches` are pyarrow tables of text that have `COLUMNS`, `date` and `licence`.
 
-    The names of `earlier` queries are only kept from being taken for shorter ones. `passes(query, column, cell)`
+    The names of the `others` are only kept from being taken for shorter ones. `passes(query, column, cell)`
     applies a query's filters. `counts` gains the number of "rows", and of matching rows that are "flagged" as unsafe.
     """
-    terms = {query: _Terms.of(query) for query in (*earlier, *queries)}
+    terms = {query: _Terms.of(query) for query in (*others, *queries)}
     scanner, kept = _Scanner(terms), _RowFile()
     most = int(np.clip(MOST_MATCHES // (2 * len(queries)), _LEAST_KEPT, _MOST_KEPT))
     classes: dict[Query, _Class] = defaultdict(lambda: _Class(_Best(most)))

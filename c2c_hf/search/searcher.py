@@ -66,8 +66,7 @@ class Searcher:
     def know(self, names: Sequence[str]) -> None:
         """Name all the classes, searched for or not. In a list of captions, "dog" then leaves "hot dog" its own."""
         for source in self._sources:
-            for name in names:
-                source.engine.expect(Query(name, name))
+            source.engine.know(names)
 
     def hits(self, queries: Iterable[Query]) -> Iterator[Hit]:
         """Every engine's first hit for every query, then the second, and so on, with no URL twice."""

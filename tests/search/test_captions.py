@@ -114,6 +114,15 @@ def test_a_longer_name_is_not_taken_for_a_shorter_one():
     assert found(source, ClassSpec("Persian cat", ("cat",)))[0] == [3]
 
 
+def test_a_class_whose_turn_comes_later_keeps_its_captions_with_the_name_alone():
+    source = write(["bengal cat", "bengal", "sphynx cat", "sphynx", "a sphynx"])
+    bengal, sphynx = (queries_for(ClassSpec(name, ("cat",))) for name in ("bengal", "sphynx"))
+    with Searcher([f"table:{source}"], None) as searcher:
+        searcher.check([*bengal, *sphynx])
+        searcher.know(["bengal", "sphynx"])
+        assert [len(list(searcher.hits(queries))) for queries in (bengal, sphynx)] == [2, 3]
+
+
 @pytest.mark.parametrize("flag", [{"NSFW": ["UNLIKELY", None, "NSFW", "UNSURE"]}, {"punsafe": [1e-5, None, 0.9, 0.5]}])
 def test_similarity_ranks_and_flagged_rows_are_left_out(flag):
     numbers, warned = found(write(["fox"] * 4, similarity=[0.3, 0.4, 0.5, 0.5], **flag), "fox")

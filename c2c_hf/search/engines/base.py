@@ -1,6 +1,7 @@
 """What an engine is."""
 
 import os
+from collections.abc import Sequence
 from typing import Any, ClassVar, Protocol
 
 from c2c_hf.core.messages import C2CError
@@ -26,6 +27,10 @@ class Engine(Protocol):
 
     def expect(self, query: Query) -> None:
         """Told each query of a run before any page is asked for, so that one pass over a large file can serve all."""
+        return None
+
+    def know(self, names: Sequence[str]) -> None:
+        """Told the names of all the classes, also those that this run does not search for."""
         return None
 
     def page(self, query: Query, cursor: Any) -> Page:

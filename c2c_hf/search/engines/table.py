@@ -76,6 +76,10 @@ class Table(Engine):
         if isinstance(self._rows, _Captions):
             self._rows.expected.append(query)
 
+    def know(self, names: Sequence[str]) -> None:
+        if isinstance(self._rows, _Captions):
+            self._rows.names |= dict.fromkeys(names)
+
     def page(self, query: Query, cursor: Any) -> Page:
         page = self._rows.page(query, cursor)
         return Page(page.hits, page.cursor, [f"table: {note}." for note in (*page.notes, *self._rows.files.notes())])
@@ -225,6 +229,7 @@ class _Captions:
         self.files = files
         self.filters = _FILTERS.intersection(files.columns)
         self.expected: list[Query] = []
+        self.names: dict[str, None] = {}
         self._matches: dict[Query, captions.Matches] = {}
         self._first_seen: dict[Query, dict[str, int]] = defaultdict(dict)
         self._notes: dict[str, str] = {}
@@ -269,7 +274,8 @@ class _Captions:
     def _pass(self, queries: list[Query]) -> None:
         counts: Counter[str] = Counter()
         batches = in_large_batches(self.files.batches(_CAPTIONED, (*captions.COLUMNS, *_CREDIT)))
-        self._matches |= captions.search(batches, queries, self._matches, self._passes, counts)
+        others = [*(Query(name, name) for name in self.names), *self._matches]
+        self._matches |= captions.search(batches, queries, others, self._passes, counts)
         if not counts["rows"]:
             raise C2CError(f"The table {self.files.source} has no rows; add a url and a caption for each picture.")
         if counts["flagged"]:
