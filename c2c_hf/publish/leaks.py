@@ -28,7 +28,8 @@ _SECRET_NAME = re.compile(
     re.VERBOSE,
 )
 # These names also have harmless uses (`s=200`, `key=cats/1.jpg`), so the value must look random too.
-_AMBIGUOUS_NAMES = {"key", "sid", "code", "s", "st", "t", "oh", "hm", "md5", "policy"}
+_AMBIGUOUS_NAMES = {"key", "sid", "code", "s", "st", "t", "oh", "hm", "md5", "policy", "tok", "verify", "clientid"}
+_EXPIRY = {"exp", "expire", "expires", "expiry", "validto"}  # Beside one of these, any random value is the signature.
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w+=~-]{20,}|(?=.*[A-Z])(?=.*[a-z])[\w+=~-]{30,}", re.ASCII)
 _SECRET_ANYWHERE = re.compile(
     r"""
@@ -56,11 +57,12 @@ def carries_secret(link: str) -> bool:
     for text in _decodings(link):
         if _SECRET_ANYWHERE.search(text):
             return True
-        for spelt, value in _PARAMETER.findall(text):
-            name = re.sub(r"[\W_]", "", spelt).lower()
+        parameters = [(re.sub(r"[\W_]", "", spelt).lower(), value) for spelt, value in _PARAMETER.findall(text)]
+        expires = any(name in _EXPIRY for name, _ in parameters)
+        for name, value in parameters:
             if not value or name.startswith("utm") or (on_flickr and _FLICKR_SECRET.fullmatch(value)):
                 continue
-            if _SECRET_NAME.fullmatch(name) or (name in _AMBIGUOUS_NAMES and _RANDOM.fullmatch(value)):
+            if _SECRET_NAME.fullmatch(name) or ((expires or name in _AMBIGUOUS_NAMES) and _RANDOM.fullmatch(value)):
                 return True
     return False
 

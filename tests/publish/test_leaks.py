@@ -24,6 +24,7 @@ SECRET = f"""
     ?apiKey=a ?api-key=a ?key={HEX} ?auth_key=1-0-0-a ?w=1&amp;token=a ?PHPSESSID=a ;jsessionid=A1?w=1 ?sid={HEX}
     #access_token=a #/view?token=a /eyJhbGciOiJIUzI1NiJ9.eyJhIjoxfQ.c2ln ?ex=1&is=2&hm={HEX} ?w=1&s={HEX} ?rlkey=a
     ?md5={HEX}&expires=1 /s--Ab3dEf_h--/a.jpg ?%74oken=a ?user[password]=a ?secret=0123456789 ?u=https://a:b@c.example/
+    ?hash={HEX}&expires=1 ?verify=1-{HEX} ?tok={HEX} ?client_id={HEX}
 """.split()
 ORDINARY = f"""
     https://tse1.mm.bing.net/th?id=OIP.Ab3dEfGhIjKlMnOpQrStUvHaE8&pid=15.1&w=200&c=7
