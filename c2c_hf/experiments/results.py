@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypedDict, cast, get_args
 
+from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from c2c_hf.core.files import atomic, read_json, write_json
@@ -149,6 +150,15 @@ def save_run(path: Path, record: SavedRun, history: Sequence[Epoch]) -> None:
             save_file({name: array.copy() for name, array in arrays.items()}, temporary)
     epochs = [{name: value for name, value in vars(epoch).items() if name not in _ARRAYS} for epoch in history]
     write_json(path, {**record, "epochs": epochs})
+
+
+def is_saved(path: Path) -> bool:
+    """Whether the run was finished, and its files can still be read."""
+    try:
+        load_history(path)
+        return SavedRun.__annotations__.keys() <= read_json(path).keys()
+    except (FileNotFoundError, ValueError, AttributeError, SafetensorError):
+        return False
 
 
 def load_history(path: Path) -> list[Epoch]:

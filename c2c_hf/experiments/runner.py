@@ -29,6 +29,7 @@ from c2c_hf.experiments.results import (
     RunResult,
     SavedRun,
     Timestep,
+    is_saved,
     quoted_tables,
     save_run,
     summarise,
@@ -159,7 +160,7 @@ def _finish(run: Run, shared: ExperimentCache, folder: Path) -> tuple[Path, bool
         [(row.picture.hash, row.label, row.step, row.engine) for row in (*training.rows, *training.validation)],
         sorted(training.lost.items()),
     )
-    if (path := folder / f"{key}.json").exists():
+    if is_saved(path := folder / f"{key}.json"):
         return path, True
     saved, fitted = _run_steps(run, shared, tuning, settings)
     save_run(path, saved, fitted.history if fitted else ())

@@ -16,7 +16,7 @@ from c2c_hf.core.views import shrink
 from c2c_hf.experiments.benchmark import Benchmark, Split
 from c2c_hf.experiments.recipe import Setup
 from c2c_hf.gather import Wanted
-from c2c_hf.pipeline import AVOIDED, Pipeline, examples_of
+from c2c_hf.pipeline import AVOIDED, NOT_SCREENED, Pipeline, examples_of
 from c2c_hf.search import Query, queries_for
 
 TEST_DUPLICATE = "duplicate of a test picture"
@@ -71,6 +71,7 @@ class TrainingSet:
     def add_web(self, setup: Setup, benchmark: Benchmark, pipeline: Pipeline) -> None:
         classes = as_examples(benchmark, [])
         known: list[set[str]] = [set() for _ in classes.names]
+        downloaded = False
         for step, searches in enumerate(step_queries(setup, benchmark)):
             wanted = [Wanted(queries, setup.wanted, known[label]) for label, queries in searches.items()]
             # Not embedded yet: runs may use other backbones, or only scaled-down copies.
@@ -82,11 +83,14 @@ class TrainingSet:
                         self.lost[hit.engine, "found twice" if outcome.picture else outcome.status] += 1
                         continue
                     known[label].add(outcome.picture)
+                    downloaded |= not hit.local
                     new.append(TrainingPicture(pipeline.pictures.get(outcome.picture), label, step, hit.engine))
             if new:
                 self.rows += self._without(new, pipeline.avoided(as_examples(benchmark, new)), AVOIDED)
             else:
                 self.warnings.append(f"Step {benchmark.steps[step].name} found no new picture.")
+        if downloaded and not pipeline.text_backbone:
+            self.warnings.append(NOT_SCREENED)
         self.warnings += pipeline.searcher.warnings
 
     def add_noise(self, benchmark: Benchmark, wrong: float, junk: Sequence[Picture], junk_share: float) -> None:

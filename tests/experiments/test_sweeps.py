@@ -14,7 +14,7 @@ from c2c_hf.cli.run import run as command
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import Picture
 from c2c_hf.embed import Backbone
-from c2c_hf.pipeline import Pipeline
+from c2c_hf.pipeline import NOT_SCREENED, Pipeline
 from c2c_hf.train.heads import HEADS
 from tests.experiments.conftest import class_folders, picture
 from tests.support.models import tiny_siglip
@@ -47,6 +47,9 @@ def test_an_interrupted_sweep_resumes_but_changed_pictures_do_not(run):
         run(**SEEDS, progress=interrupt)
     resumed = run(**SEEDS)
     assert resumed["resumed_runs"] == 2 and resumed["runs"] == run(out="whole", **SEEDS)["runs"]
+    next(Path("out/runs").glob("*.json")).write_text("{")
+    mended = run(**SEEDS)
+    assert mended["resumed_runs"] == len(resumed["runs"]) - 1 and mended["runs"] == resumed["runs"]
     class_folders(Path("web"), [20], ["red"])
     assert run(**SEEDS)["resumed_runs"] == 0
 
@@ -79,6 +82,7 @@ def test_every_backbone_trains_on_the_pictures_that_pass_the_content_check(run, 
     assert [(each["pictures"]["kept"], each["pictures"]["by_reason"]) for each in results["runs"]] == [
         (5, {"explicit": 1})
     ] * 2
+    assert NOT_SCREENED not in results["warnings"]
     assert len(list(Path("cache/downloads-256px/pictures").rglob("*.jpg"))) == 5
 
 
@@ -166,5 +170,6 @@ def test_a_search_servers_login_is_used_but_never_written(run):
         engine = "searxng:" + server.url.replace("://", "://me:hunter2@")
         results = run(engine=[engine], classes=["red", "blue"], allow_private_hosts=True)
     assert results["runs"][0]["pictures"]["by_engine"] == {"searxng": {"found": 6, "kept": 6}}
+    assert NOT_SCREENED in results["warnings"]
     assert all(request.headers["Authorization"] for request in server.requests if request.path == "/search")
     assert not any(b"hunter2" in file.read_bytes() for file in Path("out").rglob("*") if file.is_file())
