@@ -48,6 +48,7 @@ class Task:
     gained: int = 0  # Pictures that came in this run, also those that were then set aside.
     steered: bool = False  # It was given better words in this run.
     local: bool = False  # Some are files on this machine.
+    worth_retrying: bool = False  # A link failed for a passing reason.
     failures: Counter[str] = field(default_factory=Counter)  # Why links gave no picture.
 
     def queries(self, licence: str | None = None) -> list[Query]:
@@ -126,6 +127,7 @@ class Collector:
                 gained = len({outcome.picture for _, outcome in found} - {None, *want.known_pictures})
                 task.have, task.gained = task.have + gained, task.gained + gained
                 task.local |= any(hit.local for hit, _ in found)
+                task.worth_retrying |= any(outcome.status == "passing" for _, outcome in found)
                 task.failures.update(outcome.reason for _, outcome in found if not outcome.picture)
                 gainers += [task] * bool(gained)
                 # The web's broken files are routine, and only counted. The user's own are named.

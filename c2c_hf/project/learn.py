@@ -179,7 +179,8 @@ def _create(stack: ExitStack, folder: Folder, state: State) -> Store:
 def _end_exhausted(tasks: Sequence[Task], settings: Settings, pipeline: Pipeline) -> None:
     """Nobody asked for a number, so the next run need not ask the web again for what it did not have."""
     for task in tasks:
-        if task.lacking(settings) and task.gained and not (task.local or pipeline.searcher.failed):
+        ran_out = task.lacking(settings) and task.gained and not (task.local or task.worth_retrying)
+        if ran_out and not pipeline.searcher.may_have_more(task.queries()):
             task.search["ended"] = "exhausted"
 
 

@@ -58,6 +58,10 @@ class Searcher:
     def failed(self) -> bool:
         return bool(self.failures)
 
+    def may_have_more(self, queries: Sequence[Query]) -> bool:
+        """Whether results that ran out in this run may not have ended: an engine failed, or may have been blocking."""
+        return self.failed or any(source.was_doubted(query) for source in self._sources for query in queries)
+
     def check(self, queries: Iterable[Query]) -> None:
         """Refuse what `hits` would refuse. Call it with every class's queries before any work."""
         for query in queries:

@@ -60,6 +60,9 @@ class Source:
         """Warnings about the pages that were believed only because they repeated."""
         return [f"{self.spec} {doubt.format(listed(list(texts)))}" for doubt, texts in self._doubts.items()]
 
+    def was_doubted(self, query: Query) -> bool:
+        return any(query.text in texts for texts in self._doubts.values())
+
     def expect(self, query: Query) -> None:
         self.engine.expect(query)
         self._blocks.expect(query)

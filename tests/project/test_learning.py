@@ -296,3 +296,10 @@ def test_a_later_class_leaves_an_earlier_longer_name_its_captions(colours, small
     project.learn(["hot dog", "cat"], engine="table:list.csv", backbone=small_backbone, allow_private_hosts=True)
     project.learn("dog", allow_private_hosts=True)
     assert [row["url"].split("/")[-2] for row in project.rows("dog")] == ["blue"] * 4
+
+
+def test_a_search_that_ran_out_while_its_host_was_down_is_taken_up_again(learn, colours):
+    colours.replies |= {f"/red/{index}.jpg": 503 for index in (10, 11)}
+    assert learn(["red", "green"], per_class="auto", clean="none").classes["red"]["kept"] == 10
+    colours.replies.clear()
+    assert learn("red").classes["red"]["kept"] == 12

@@ -122,6 +122,7 @@ def test_a_page_that_is_believed_only_for_repeating_is_named_and_not_cached(page
     hits, searcher = search(["bing"])
     (warning,) = searcher.warnings
     assert urls(hits) == page and said in warning and not cached(tmp_path)
+    assert [searcher.may_have_more([Query(text, text)]) for text in ("red fox", "wolf")] == [True, False]
 
 
 @pytest.mark.parametrize(
