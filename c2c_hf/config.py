@@ -5,6 +5,7 @@ To add an option to `learn`, add a field here and read it where it is needed. Th
 """
 
 import difflib
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
@@ -56,6 +57,18 @@ def _count(value: int | str) -> int | None:
 
 def _optional_place(value: PathLike) -> str | None:
     return place(value) or None
+
+
+def _labelled(value: object) -> list[Any]:
+    """Paths, in which "" stands for forgetting the earlier ones; or else one collection of pictures in memory."""
+    values = list(value) or [""] if isinstance(value, list | tuple) else [value]
+    return list(map(place, values)) if all(isinstance(each, str | os.PathLike) for each in values) else [value]
+
+
+def _added(saved: list[str], given: list[Any]) -> list[str]:
+    """For the settings whose values add up from run to run, until an empty one clears them."""
+    words = [each for each in given if isinstance(each, str)]
+    return list(dict.fromkeys(filter(None, [*([] if "" in words else saved), *words])))
 
 
 def _words(value: Several) -> list[str]:
@@ -164,8 +177,12 @@ class Settings(PipelineSettings):
         "How wrong pictures are found: auto (default), c2c, update-drop, none, or another in docs/methods.md.",
         "NAME",
     )
-    labelled: Option[PathLike, str | None] = Option(
-        None, _optional_place, "Your own pictures, in class folders. Never published.", "FOLDER"
+    labelled: Option[Several | Iterable[Any], list[Any]] = Option(
+        [],
+        _labelled,
+        "Your own pictures, in class folders. With no names, every class in it is learned. Folders add up.",
+        "FOLDER",
+        list[str],
     )
     tune: Option[Mapping[str, Any], dict[str, Any]] = Option(
         {}, _mapping, "A training setting, such as epochs=20. Repeatable.", "KEY=VALUE", list[str]
@@ -193,6 +210,8 @@ class Settings(PipelineSettings):
             raise C2CError(f"There is no training setting {name!r}; use {close[0] if close else ', '.join(known)}.")
         tune = {name: value for name, value in (self.tune | new).items() if value is not None}
         values: dict[str, Any] = vars(self) | vars(given) | {"tune": tune}
+        if "labelled" in vars(given):
+            values["labelled"] = _added(self.labelled, vars(given)["labelled"])
         if "backbone" in vars(given):
             values.pop("quality", None)
         elif "backbone" not in values or ("quality" in values and vars(given).keys() & {"quality", "head"}):

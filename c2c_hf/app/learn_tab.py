@@ -42,6 +42,7 @@ def _lines(text: str) -> list[str]:
 _LISTS: dict[str, tuple[Callable[..., str], Callable[[str], list[str]]]] = {
     "suffix": (join_names, split_names),
     "engine": ("\n".join, _lines),
+    "labelled": ("\n".join, lambda text: ["", *_lines(text)]),
     "backbone": ("\n".join, _lines),
 }
 

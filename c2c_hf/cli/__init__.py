@@ -15,6 +15,7 @@ from c2c_hf.core.messages import C2CError
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for _command in (
     *(learn.learn, use.predict, use.evaluate, learn.demo, use.app, serve.serve),
+    *(manage.label, manage.forget),
     *(manage.classes, manage.rename, manage.remove, manage.decide, manage.retrain, manage.adapt, manage.refresh),
     *(engines.engines, sharing.export, sharing.push, sharing.rebuild, run.run),
 ):

@@ -78,6 +78,7 @@ def say_report(report: "Report", as_json: bool) -> None:
         _say_classes(report)
         _say_steering(report)
         _say_estimate(report)
+    if report.classes and not as_json and Path(report.model).exists():  # A project's first class has no model yet.
         say(f"\nContact sheet: {report.contact_sheet}\nModel: {report.model}")
         if report.next_step:
             say(f"\nNext: {_advice(report.next_step, report)}")
@@ -103,19 +104,21 @@ def _say_steering(report: "Report") -> None:
 def _say_classes(report: "Report") -> None:
     from c2c_hf.report.estimate import class_figure
 
-    estimate = report.estimate
+    estimate, has_own = report.estimate, any(each["own"] for each in report.classes.values())
     rows = [
         (
             name,
             each["found"],
             each["downloaded"],
+            *[each["own"]] * has_own,
             each["kept"],
             *([class_figure(estimate, name)] if estimate else []),
             ", ".join(f"{n} {why}" for why, n in each["dropped"].items()),
         )
         for name, each in report.classes.items()
     ]
-    say_table(["class", "found", "downloaded", "kept", *["accuracy"] * bool(estimate), "dropped"], rows)
+    counts = ["found", "downloaded", *["own"] * has_own, "kept"]
+    say_table(["class", *counts, *["accuracy"] * bool(estimate), "dropped"], rows)
 
 
 def _say_estimate(report: "Report") -> None:

@@ -37,7 +37,7 @@ def learn(
         specs.append(ClassSpec(name, queries=(words,)))
     options["tune"] = options["tune"] and console.key_values(options["tune"], "--tune")
     with console.opened(project) as opened:
-        if (known := opened.classes) or specs or options["classes"]:
+        if (known := opened.classes) or specs or options["classes"] or options["labelled"]:
             console.note(f"Adding to {opened.path}, which has {counted(len(known), 'class')}.")
         report = opened.learn(specs, **options)
     console.say_report(report, json)

@@ -1,5 +1,7 @@
 """Commands that look after a project's classes and pictures."""
 
+import os
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,13 +13,15 @@ from c2c_hf.core.messages import C2CError, counted
 
 def classes(project: ProjectOption = DEFAULT_PROJECT, json: JsonOption = False) -> None:
     """List the classes."""
+    from c2c_hf.report.records import origin
+
     with console.opened(project) as opened:
         opened.require_learned()
         listed = opened.record()["classes"]
     if json:
         return console.say_json({"classes": listed})
-    rows = ((name, each["kept"], "; ".join(each["queries"])) for name, each in listed.items())
-    console.say_table(["class", "kept", "searched as"], rows)
+    rows = ((name, each["kept"], origin(each), "; ".join(each["queries"])) for name, each in listed.items())
+    console.say_table(["class", "kept", "from", "searched as"], rows)
 
 
 def rename(old: str, new: str, project: ProjectOption = DEFAULT_PROJECT, json: JsonOption = False) -> None:
@@ -46,6 +50,32 @@ def decide(
     with console.opened(project) as opened:
         opened.decide(name, pictures, action, to=to)
         report = opened.retrain()
+    console.say_report(report, json)
+
+
+def label(
+    name: Annotated[str, typer.Argument(metavar="CLASS", help="Their class. A new one is made, and never searched.")],
+    pictures: Annotated[list[str], typer.Argument(help="Files, folders or URLs.")],
+    allow_private_hosts: PrivateHostsOption = False,
+    project: ProjectOption = DEFAULT_PROJECT,
+    json: JsonOption = False,
+) -> None:
+    """Copy pictures in as your own pictures of a class, and retrain."""
+    if os.path.isfile(name) and Path(name).suffix:  # noqa: PTH113  # pathlib's raises on a very long name.
+        raise C2CError(f"{name} is a file; name the class first, as in: c2c label CLASS {name}")
+    with console.opened(project) as opened:
+        report = opened.label(name, pictures, allow_private_hosts=allow_private_hosts)
+    console.say_report(report, json)
+
+
+def forget(
+    places: Annotated[list[str], typer.Argument(help="Folders given to --labelled, or pictures given to `label`.")],
+    project: ProjectOption = DEFAULT_PROJECT,
+    json: JsonOption = False,
+) -> None:
+    """Take back your own pictures, and retrain. Your files stay."""
+    with console.opened(project) as opened:
+        report = opened.forget(places)
     console.say_report(report, json)
 
 

@@ -33,6 +33,13 @@ OTHER_ENGINE = Advice("choose another --engine", "choose another engine under Se
 OTHER_WORDS = Advice("try another --suffix or --engine", "try another kind of thing, or another engine under Settings")
 OTHER_QUERY = Advice('use --query "{name}=WORDS"', "give it another query on its card")
 MORE_PICTURES = Advice("raise --per-class", "raise “Pictures a class”")
+ALL_OWN_CLASSES = Advice("to learn them too, give --labelled again with no names", "add them as classes to learn them")
+FORGET_FOLDER = Advice('run `c2c forget "{name}"`', "take the folder out under Settings")
+CHANGE_OWN = Advice(
+    "give it another class with `c2c label`, or take it out with `c2c forget`",
+    "label it again, or delete it in its folder",
+)
+NAME_CLASSES = Advice("type them (c2c learn fox wolf), or use --classes FILE or --labelled FOLDER", "type some")
 OTHER_PROJECT = Advice("choose another --project", "start the app on another folder")
 
 

@@ -62,6 +62,13 @@ def _taking(
     return decorate
 
 
+def _named(pictures: Several) -> list[str]:
+    try:
+        return several(pictures)
+    except ValueError:
+        raise C2CError('Name each picture by text: the "hash" or "url" of its row, or its path.') from None
+
+
 class Project:
     """A classifier with its pictures and settings, in a folder. Nothing is written until it learns.
 
@@ -128,9 +135,10 @@ class Project:
 
         An option that is left out or None keeps the project's setting, and an empty one clears it. `since`, `until`,
         `classes`, `ray` and `allow_private_hosts` hold for one call. Where an option is repeatable, give a list.
+        `labelled` also takes a dataset, a dict from each class to its pictures, or (picture, class) pairs.
 
         Args:
-            names: Class names. A `ClassSpec` also gives a class suffixes or queries of its own.
+            names: Class names, which are searched for. A `ClassSpec` also gives a class suffixes or queries of its own.
             OPTIONS
 
         Returns:
@@ -240,15 +248,39 @@ class Project:
             to: The class to move them to.
         """
         self.require_learned()
-        try:
-            chosen = several(pictures)
-        except ValueError:
-            raise C2CError('Name each picture by text: the "hash" or "url" of its row, or its path.') from None
+        chosen = _named(pictures)
         with self.folder.writing() as store, self.folder.committing(store):
             decisions.decide(store, label, chosen, action, to)
 
+    def label(self, name: str, pictures: Inputs, *, retrain: bool = True, allow_private_hosts: bool = False) -> Report:
+        """Copy pictures in as your own pictures of a class. A new class is made, and is never searched for.
+
+        Args:
+            name: Their class. It overrules any other class that the project has them in.
+            pictures: Whatever `predict` takes. Their files may be deleted afterwards.
+            retrain: If false, they are only saved, and a later `retrain` applies them.
+            allow_private_hosts: Let URLs point at loopback or private addresses.
+
+        Returns:
+            A `Report`. A picture that could not be read stands in `failures`.
+        """
+        return editing.label(
+            self.folder, name, pictures, self.progress, refit=retrain, allow_private_hosts=allow_private_hosts
+        )
+
+    def forget(self, places: Several, *, retrain: bool = True) -> Report:
+        """Take back own pictures, and delete the project's copies of them. Your files stay.
+
+        Args:
+            places: Folders that were given as `labelled`; or pictures that were given to `label`, each by its file or
+                by the "hash" or "url" of its row.
+            retrain: If false, the change is only saved, and a later `retrain` applies it.
+        """
+        self.require_learned()
+        return editing.forget(self.folder, _named(places), self.progress, refit=retrain)
+
     def retrain(self, *, full: bool = False) -> Report:
-        """Bring the model up to date with the project, with no search, and make again whatever is damaged.
+        """Bring the model up to date with the project and its labelled folders, and repair damage. No search is made.
 
         Args:
             full: Fit on every picture. Otherwise a large project's model is only updated for the classes that changed.

@@ -104,7 +104,8 @@ class Sample:
 
 
 class Collector:
-    def __init__(self, folder: Folder, store: Store, pipeline: Pipeline) -> None:
+    def __init__(self, folder: Folder, store: Store, pipeline: Pipeline, own_urls: Collection[str]) -> None:
+        self.own_urls = own_urls  # A `folder:` engine passes over these files.
         self.folder, self.store, self.pipeline = folder, store, pipeline
         self.state, self.settings = store.state, store.state.settings
         self.warnings: list[str] = []
@@ -210,11 +211,16 @@ class Collector:
 
         settled = [(hit, hash) for hit, hash in self._pictures(task.category.id) if not is_open(hit)]
         urls = {hit.url for hit, _ in settled}  # A link that gave a picture is never asked for again.
+
+        def skip(hit: Hit) -> bool:
+            url = storable(hit.url)
+            return url in urls or (hit.local and (url in self.own_urls or self.folder.owns(Path(hit.url))))
+
         return Wanted(
             task.queries(self.settings.licence),
             task.lacking(self.settings),
             {hash for _, hash in settled},
-            lambda hit: storable(hit.url) in urls or (hit.local and self.folder.owns(Path(hit.url))),
+            skip,
         )
 
     def _batches(self, tasks: Sequence[Task]) -> Iterator[Sequence[Task]]:

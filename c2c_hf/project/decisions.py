@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from c2c_hf.core import advice
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.options import place
 from c2c_hf.core.pictures import PictureStore
@@ -27,7 +28,7 @@ def decide(store: Store, label: str, pictures: Sequence[str], action: str, to: s
         raise C2CError(f"{label!r} has no picture {unknown[0]}; give a hash or a url from the project's dataset.")
     chosen = {hashes[picture] for picture in pictures}
     if any(row["labelled"] and hash in chosen for row, hash in shown):
-        raise C2CError("That is one of your labelled pictures; move or delete it in your folder, and learn again.")
+        raise C2CError(f"That is one of your labelled pictures; {advice.CHANGE_OWN}.")
 
     originals = _originals(store, shown_in)
     groups = {originals.get(hash, hash) for hash in chosen}

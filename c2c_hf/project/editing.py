@@ -1,21 +1,25 @@
-"""Changes other than learning and deciding: retraining, renaming and removing classes, adapting, withdrawals."""
+"""Changes other than learning and deciding: retraining, labelling, renaming and removing, adapting, withdrawals."""
 
+import difflib
 import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
+from c2c_hf.config import Settings
 from c2c_hf.core.classlist import ClassSpec, check_classes, class_key
 from c2c_hf.core.database import DamagedDatabase
 from c2c_hf.core.messages import C2CError, Progress
 from c2c_hf.core.options import PathLike, place
-from c2c_hf.core.pictures import picture_files
+from c2c_hf.core.pictures import UnreadablePicture, picture_files
 from c2c_hf.download import Downloader
 from c2c_hf.gather import copy_file
+from c2c_hf.model.inputs import Inputs, expand, to_picture
 from c2c_hf.pipeline import Pipeline
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.local_files import damaged_pictures, recover_pictures
+from c2c_hf.project.own_pictures import OwnPictures
 from c2c_hf.project.refit import find_lost_pictures, refitting
 from c2c_hf.project.results import FitRecord, last_fit, report, save_fit
 from c2c_hf.project.rows import Rows
@@ -38,11 +42,66 @@ def retrain(folder: Folder, progress: Progress, full: bool) -> Report:
             raise DamagedDatabase
         return recover_pictures(folder, store, damaged_pictures(folder, store, decode=False), pipeline.pictures)
 
+    def catch_up(store: Store, pipeline: Pipeline) -> list[str]:
+        own = OwnPictures(folder, store.state, store)
+        return [*_with_folders_followed(own, store, pipeline), *look_for_damage(store, pipeline)]
+
     with suppress(DamagedDatabase):
-        return _changed(folder, progress, look_for_damage, full=full)
+        return _changed(folder, progress, catch_up, full=full)
     folder.salvage()
     note = f"{folder.database} was damaged, and was made again. The old file is beside it, and may be deleted."
     return _changed(folder, progress, lambda store, pipeline: [note])
+
+
+def label(
+    folder: Folder, name: str, images: Inputs, progress: Progress, *, refit: bool, allow_private_hosts: bool
+) -> Report:
+    (spec,), pictures, failures = check_classes([ClassSpec(name)]), [], []
+    for origin, image in expand(images):
+        try:
+            picture = to_picture(image, allow_private_hosts=allow_private_hosts)
+            picture.open(1)
+            pictures.append(picture)
+        except C2CError as error:
+            failures.append(f"Skipped {origin}: {error.reason if isinstance(error, UnreadablePicture) else error}.")
+    if not pictures:
+        raise C2CError(" ".join([f"There is no picture to label as {spec.name!r}.", *failures[:3]]))
+
+    def change(store: Store, pipeline: Pipeline) -> list[str]:
+        own, known = OwnPictures(folder, store.state, store), store.state.by_key()
+        if not (category := known.get(class_key(spec.name))):
+            category = store.state.add(spec.name)
+            for key in difflib.get_close_matches(class_key(spec.name), known, n=1, cutoff=0.8):
+                own.warnings.append(
+                    f"{spec.name!r} is a new class. If you meant {known[key].name!r}, label the pictures again."
+                )
+        for picture in pictures:
+            own.add(category, picture)
+        return _with_folders_followed(own, store, pipeline)
+
+    with folder.writing() as store:
+        store.state.settings = store.state.settings.updated(Settings())  # A new project chooses its backbones.
+        # The first class of a new project waits for a second.
+        alone = store.state.by_key().keys() <= {class_key(spec.name)}
+        warnings = _apply(folder, store, progress, change, refit=refit and not alone)
+        waiting = [f"{spec.name!r} is saved. A model is made once there is a second class."] * alone
+        return report(folder, store, warnings + waiting, failures)
+
+
+def forget(folder: Folder, places: Sequence[str], progress: Progress, *, refit: bool) -> Report:
+    def change(store: Store, pipeline: Pipeline) -> list[str]:
+        own = OwnPictures(folder, store.state, store)
+        own.forget(places)
+        return _with_folders_followed(own, store, pipeline)
+
+    return _changed(folder, progress, change, refit=refit)
+
+
+def _with_folders_followed(own: OwnPictures, store: Store, pipeline: Pipeline) -> list[str]:
+    own.follow()
+    own.save(store, pipeline.pictures)
+    store.state.close_step()
+    return own.warnings
 
 
 def rename(folder: Folder, old: str, new: str, progress: Progress) -> Report:
@@ -63,7 +122,9 @@ def remove(folder: Folder, names: Sequence[str], progress: Progress) -> Report:
     def change(store: Store, pipeline: Pipeline) -> None:
         # A run that was killed after its commit has left only the pictures to delete.
         gone = set(map(class_key, folder.just_removed(store))) - store.state.by_key().keys()
-        store.remove_classes({store.state.category(name).id for name in names if class_key(name) not in gone})
+        store.remove_classes(
+            {store.state.category(name).id for name in names if class_key(name) not in gone}, by_choice=True
+        )
         store.forget_unused_links(spare_downloads=True)
 
     return _changed(folder, progress, change, removed=names)
@@ -110,14 +171,38 @@ def refresh(folder: Folder, allow_private_hosts: bool, progress: Progress) -> Re
 
 
 def _changed(
-    folder: Folder, progress: Progress, change: Change, *, removed: Sequence[str] = (), full: bool = False
+    folder: Folder,
+    progress: Progress,
+    change: Change,
+    *,
+    removed: Sequence[str] = (),
+    full: bool = False,
+    refit: bool = True,
 ) -> Report:
-    """Make the change and bring the model up to date, or do neither."""
-    with folder.writing() as store, Pipeline(store.state.settings, folder.store, progress) as pipeline:
+    with folder.writing() as store:
+        return report(folder, store, _apply(folder, store, progress, change, removed=removed, full=full, refit=refit))
+
+
+def _apply(
+    folder: Folder,
+    store: Store,
+    progress: Progress,
+    change: Change,
+    *,
+    removed: Sequence[str] = (),
+    full: bool = False,
+    refit: bool = True,
+) -> list[str]:
+    """Make the change and, with `refit`, bring the model up to date; or do neither. Returns warnings."""
+    with Pipeline(store.state.settings, folder.store, progress) as pipeline:
         lost = find_lost_pictures(folder, store, pipeline)
-        with refitting(folder, store, pipeline, removed=removed, full=full) as warnings:
-            warnings += change(store, pipeline) or ()
-        return report(folder, store, lost + warnings)
+        if refit:
+            with refitting(folder, store, pipeline, removed=removed, full=full) as warnings:
+                warnings += change(store, pipeline) or ()
+        else:
+            with folder.committing(store):
+                warnings = list(change(store, pipeline) or ())
+        return lost + warnings
 
 
 def _ask_again(folder: Folder, store: Store, allow_private_hosts: bool, progress: Progress) -> Counter[str]:

@@ -3,22 +3,22 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
-from datetime import date
-from itertools import count
 from pathlib import Path
 
 from c2c_hf.config import LearnOptions, Settings
+from c2c_hf.core import advice
 from c2c_hf.core.classlist import ClassSpec, check_classes, class_key
 from c2c_hf.core.messages import C2CError, Progress, counted, listed
 from c2c_hf.download import Link
 from c2c_hf.pipeline import Pipeline
 from c2c_hf.project.collecting import Collector, Task
 from c2c_hf.project.folder import Folder
-from c2c_hf.project.local_files import OwnPictures, follow_files
+from c2c_hf.project.local_files import follow_files
+from c2c_hf.project.own_pictures import OwnPictures, searches_only_own_folders
 from c2c_hf.project.refit import find_lost_pictures, refitting
 from c2c_hf.project.results import report
 from c2c_hf.project.steering import grow, name_kinds, replace_earlier_searches, search_again
-from c2c_hf.project.store import Category, State, Store, StoredStep
+from c2c_hf.project.store import Category, State, Store
 from c2c_hf.readers.class_lists import read_classes
 from c2c_hf.report.records import Report, SearchRecord
 from c2c_hf.search.queries import names_a_style, parse_filters
@@ -34,15 +34,16 @@ def learn(folder: Folder, options: LearnOptions, progress: Progress) -> Report:
         # 1. Plan, and refuse bad input. A new project is created only after that, so a refusal leaves no folder.
         store = stack.enter_context(folder.writing()) if folder.format() else None
         state = store.state if store else State()
-        tasks = _plan(state, specs, options)
+        own, before = OwnPictures(folder, state, store), state.settings
+        _add_classes(state, specs, options, own)
+        tasks = _plan(state, specs, options, own, before)
         settings = state.settings
         pipeline = stack.enter_context(Pipeline(settings, folder.store, progress, options))
         pipeline.check(settings.tuning, (query for task in tasks for query in task.queries(settings.licence)))
         store = store or _create(stack, folder, state)
 
         # 2. Catch up with the files on this machine.
-        own = OwnPictures.read(folder, store, just_named="labelled" in vars(options))
-        warnings = [*own.warnings, *find_lost_pictures(folder, store, pipeline)]
+        warnings = find_lost_pictures(folder, store, pipeline)
         if lost := [Link(hit.url, hit.thumbnail, end.lost_picture) for hit, end in store.lost_links()]:
             fetched = sum(bool(outcome.picture) for outcome in pipeline.fetch(lost))
             warnings.append(
@@ -52,7 +53,8 @@ def learn(folder: Folder, options: LearnOptions, progress: Progress) -> Report:
             tasks = _every_search(state)  # A file may have moved to another class.
 
         # 3. Search, download and embed what each search lacks. The hits are staged, so a kill changes no class.
-        collector, step = Collector(folder, store, pipeline), len(state.steps) + 1
+        collector, step = Collector(folder, store, pipeline, own.urls), len(state.steps) + 1
+        with_own = own.class_ids
         collector.start(tasks)
         if "engine" in vars(options) and tasks and all(task.lacking(settings) == 0 for task in tasks):
             warnings.append("These classes have their pictures, so nothing was searched; raise --per-class for more.")
@@ -60,10 +62,9 @@ def learn(folder: Folder, options: LearnOptions, progress: Progress) -> Report:
 
         # 4. Look at what came, and steer. No model is fitted for that.
         if gainers:
-            vouched = {hit.class_id for hit, _ in own.hits or ()}
             replace_earlier_searches(collector, [task for task in gainers if task.search["step"] == step])
             strangers = name_kinds(collector, gainers)
-            search_again(collector, [task for task in gainers if task.category.id not in vouched], strangers)
+            search_again(collector, [task for task in gainers if task.category.id not in with_own], strangers)
             collector.collect([task for task in gainers if task.steered])
         while settings.automatic and (gainers := [task for task in gainers if task.lacking(settings) == 0]):
             gainers = collector.collect(grow(collector, gainers))
@@ -72,16 +73,16 @@ def learn(folder: Folder, options: LearnOptions, progress: Progress) -> Report:
         warnings += collector.warnings
 
         # 5. A new class or step that brought no picture is not saved, unless it says what kind of thing the class is.
-        with_own = {hit.class_id for hit, _ in own.hits or () if hit.step == step}
-        new = [task for task in tasks if task.search["step"] == step and task.category.id not in with_own]
+        new = [task for task in tasks if task.search["step"] == step]
+        new = [task for task in new if task.category.id not in with_own or len(task.category.searches) > 1]
         empty = [task for task in new if not (task.gained or _only_names_the_kind(task, pipeline))]
         for task in empty:
             task.category.searches.remove(task.search)
         failures = [*_failures(empty, pipeline), *collector.failures]
         warnings += _search_warnings([task for task in tasks if task not in empty], settings, pipeline, options)
         barren = {task.category.id for task in new if not task.have and task.category.searches == [task.search]}
-        if sum(bool(each.searches) and each.id not in barren for each in state.classes) < 2:
-            raise C2CError(f"{' '.join(failures)} That leaves fewer than two classes, so no model was made.")
+        if len(({each.id for each in state.classes if each.searches} - barren) | with_own) < 2:
+            raise C2CError(" ".join([*failures, "That leaves fewer than two classes, so no model was made."]))
         if empty and len(empty) == len(tasks):
             store.discard_changes()
             return report(folder, store, warnings, failures)
@@ -89,11 +90,9 @@ def learn(folder: Folder, options: LearnOptions, progress: Progress) -> Report:
         # 6. Commit the hits, the classes and the settings in one transaction, together with the new model.
         with refitting(folder, store, pipeline) as notes:
             store.take_staged(except_for={(task.category.id, step) for task in empty})
-            own.copy_into(store, pipeline.pictures)
-            store.remove_classes({category.id for category in state.classes if not category.searches})
-            if ids := [each.id for each in state.classes if any(search["step"] == step for search in each.searches)]:
-                state.steps.append(StoredStep(step, date.today().isoformat(), ids))
-        return report(folder, store, warnings + notes, failures)
+            own.save(store, pipeline.pictures)  # It also removes the classes with neither a search nor a picture.
+            state.close_step()
+        return report(folder, store, own.warnings + warnings + notes, failures)
 
 
 def _class_specs(options: LearnOptions) -> list[ClassSpec]:
@@ -102,30 +101,49 @@ def _class_specs(options: LearnOptions) -> list[ClassSpec]:
     return check_classes([*(read_classes(options.classes) if options.classes else ()), *typed])
 
 
-def _plan(state: State, specs: Sequence[ClassSpec], options: LearnOptions) -> list[Task]:
-    """Apply the options to `state`, and add the new classes and searches to it as its next step."""
-    if not (specs or state.classes):
-        raise C2CError("No class names were given; type them (c2c learn fox wolf), or use --classes FILE.")
-    given, before = vars(options).keys(), state.settings
-    settings = state.settings = state.settings.updated(options)
-    if "labelled" in given and settings.labelled and not Path(settings.labelled).exists():
-        raise C2CError(f"{settings.labelled} does not exist; give --labelled a folder of class folders.")
-    known_specs = [ClassSpec(category.name) for category in state.classes]
-    check_classes([*known_specs, *specs])
+def _add_classes(state: State, specs: Sequence[ClassSpec], options: LearnOptions, own: OwnPictures) -> None:
+    """Apply the options to `state`, and add the classes that were typed or that the user's own pictures bring."""
+    named = [source for source in options.labelled if isinstance(source, str) and source]
+    in_memory = [source for source in options.labelled if not isinstance(source, str)]
+    if not (specs or state.classes or named or in_memory):
+        raise C2CError(f"No class names were given; {advice.NAME_CLASSES}.")
+    state.settings = state.settings.updated(options)
+    for source in named:
+        if not Path(source).exists():
+            raise C2CError(f"{source} does not exist; your own pictures must be in a folder of class folders.")
+    check_classes([*(ClassSpec(category.name) for category in state.classes), *specs])
+    known = state.by_key()
+    for spec in specs:
+        if class_key(spec.name) not in known:
+            state.add(spec.name)
+    own.follow(named, whole=not specs)
+    for source in in_memory:
+        own.hand_over(source, whole=not specs)
+
+
+def _plan(
+    state: State, specs: Sequence[ClassSpec], options: LearnOptions, own: OwnPictures, before: Settings
+) -> list[Task]:
+    """Add the new searches to `state` as its next step. A class that was never typed gets none."""
+    given, settings, known = vars(options).keys(), state.settings, state.by_key()
+    if "suffix" in given and not any(map(names_a_style, settings.suffix)):
+        for category in [known[class_key(spec.name)] for spec in specs] or state.classes:
+            if not category.searches:
+                category.kind = next(iter(settings.suffix), "")
     if not specs and given & _SEARCH_OPTIONS:
-        specs = known_specs
+        specs = [ClassSpec(category.name) for category in state.classes if category.searches]
+    if searches_only_own_folders(state):
+        with_own = own.class_ids
+        specs = [spec for spec in specs if known[class_key(spec.name)].id not in with_own]
 
     since, until = (day.isoformat() if day else None for day in parse_filters(options.since, options.until, None)[:2])
-    known, ids = state.by_key(), count(max((category.id for category in state.classes), default=-1) + 1)
     tasks = []
     if any(getattr(settings, name) != getattr(before, name) for name in ("engine", "per_class", "top_k", "licence")):
         # Other settings may find more.
         for search in (search for category in state.classes for search in category.live_searches):
             search.pop("ended", None)
     for spec in specs:
-        category = known.get(class_key(spec.name))
-        if category is None:
-            state.classes.append(category := Category(next(ids), spec.name))
+        category = known[class_key(spec.name)]
         if category.searches and not ("suffix" in given or spec.suffixes or spec.queries or since or until):
             # Its own searches are topped up: the project's suffix may since have changed, for classes of another kind.
             tasks += [Task(category, search) for search in category.live_searches]

@@ -1,25 +1,26 @@
-"""Keeps a project in step with files on this machine: labelled pictures, `folder:` engines, and its own copies."""
+"""Keeps a project in step with files on this machine: those of `folder:` engines, and its own copies."""
 
 import os
 import re
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 from c2c_hf.core.classlist import class_key, folder_keys
 from c2c_hf.core.database import transaction
-from c2c_hf.core.messages import C2CError, counted, listed
-from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture, picture_files
+from c2c_hf.core.messages import counted, listed
+from c2c_hf.core.pictures import PictureStore, UnreadablePicture, picture_files
 from c2c_hf.download import Outcome
 from c2c_hf.download.ledger import LINKS
 from c2c_hf.embed import forget
 from c2c_hf.gather import copy_file
 from c2c_hf.project.folder import Folder
-from c2c_hf.project.store import LABELLED, Category, Store, StoredHit
-from c2c_hf.readers.labelled import read_labelled
+from c2c_hf.project.store import Category, Store
+
+HASH_DIGITS = 12  # The url of a picture that was handed over is its path, "#" and so much of its hash.
 
 
 def storable(path: str) -> str:
@@ -27,7 +28,7 @@ def storable(path: str) -> str:
     return path.encode("utf-8", "backslashreplace").decode()
 
 
-def _path(url: str) -> str:
+def path_of(url: str) -> str:
     """The inverse of `storable`."""
     return re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda escape: chr(int(escape[1], 16)), url)
 
@@ -41,60 +42,6 @@ def stamp_of(path: str) -> str | None:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-@dataclass(frozen=True)
-class OwnPictures:
-    """The pictures now in the user's labelled folder."""
-
-    hits: list[tuple[StoredHit, Picture]] | None  # None if the folder is out of reach, and the project's copies stay.
-    warnings: list[str]
-
-    @classmethod
-    def read(cls, folder: Folder, store: Store, *, just_named: bool) -> "OwnPictures":
-        source, classes = store.state.settings.labelled, store.state.classes
-        if not source:
-            return cls([], [])
-        known = {category.name: category for category in classes}
-        try:
-            labelled = read_labelled(source, split="train", classes=list(known))
-        except C2CError:
-            if just_named:
-                raise
-            gone = f"{source} is gone or has no pictures; the project's copies of your labelled pictures were used."
-            return cls(None, [f'{gone} --labelled "" forgets them.'])
-        urls = [
-            storable(str(picture.source)) if isinstance(picture.source, Path) else f"{source}#{rank}"
-            for rank, picture in enumerate(labelled.pictures, 1)
-        ]
-        if Path(source).is_dir():  # The folder of a renamed class still bears the old name.
-            by_id = {category.id: category for category in classes}
-            before = {hit.url: by_id[hit.class_id] for hit, _ in store.found("local AND labelled")}
-            known = {name: before[url] for name, url in zip(labelled.names, urls, strict=True) if url in before} | known
-        hits, unknown = [], set()
-        for rank, (picture, name, url) in enumerate(zip(labelled.pictures, labelled.names, urls, strict=True), 1):
-            if folder.owns(Path(url)):
-                continue
-            if (category := known.get(name)) is None:
-                unknown.add(name)
-                continue
-            step = category.searches[0]["step"] if category.searches else 1
-            hit = StoredHit(url, LABELLED, rank, local=True, class_id=category.id, step=step, labelled=True)
-            hits.append((hit, picture))
-        if just_named and not hits:
-            raise C2CError(f"No folder in {source} bears the name of a class; it has {listed(sorted(unknown))}.")
-        unused = [f"Labelled pictures of {listed(sorted(unknown))} were not used; learn those classes to add them."]
-        skipped = [f"Skipped {line}" for line in labelled.unreadable]
-        return cls(hits, [*skipped, *labelled.warnings, *unused * bool(unknown)])
-
-    def copy_into(self, store: Store, pictures: PictureStore) -> None:
-        """They replace the labelled pictures that the project had."""
-        if self.hits is None:
-            return
-        now = {(hit.class_id, hit.url) for hit, _ in self.hits}
-        store.delete_hits([hit for hit, _ in store.found("local AND labelled") if (hit.class_id, hit.url) not in now])
-        store.put_outcomes(Outcome(hit.url, "ok", picture=pictures.add(each.source).hash) for hit, each in self.hits)
-        store.put_hits(hit for hit, _ in self.hits)
-
-
 def follow_files(folder: Folder, store: Store, pictures: PictureStore, warnings: list[str]) -> bool:
     """Read again the files that were replaced, and forget those that have left a `folder:` engine.
 
@@ -106,16 +53,16 @@ def follow_files(folder: Folder, store: Store, pictures: PictureStore, warnings:
     stamps: dict[str, str] = {}  # Of the files that may have changed.
     select = "SELECT class_id, url, engine, stamp FROM hits WHERE local AND NOT labelled"
     for id, url, engine, known_stamp in connection.execute(select):
-        if stamp := stamp_of(_path(url)):
+        if stamp := stamp_of(path_of(url)):
             if stamp != known_stamp:
                 stamps[url] = stamp
-        elif engine == "folder" and (root := next(filter(Path(_path(url)).is_relative_to, roots), None)):
+        elif engine == "folder" and (root := next(filter(Path(path_of(url)).is_relative_to, roots), None)):
             missing[root, id].append(url)
 
     categories, gone, absent = {each.id: each for each in store.state.classes}, [], defaultdict(list)
     for (root, id), urls in missing.items():
         if _has_pictures(root, categories[id]):
-            gone += [(id, url) for url in urls if _is_deleted(_path(url))]
+            gone += [(id, url) for url in urls if _is_deleted(path_of(url))]
         else:  # Its disk may not be mounted, or the user cleared the folder because the project has copies.
             absent[root].append(categories[id].name)
     for root, names in absent.items():
@@ -127,7 +74,7 @@ def follow_files(folder: Folder, store: Store, pictures: PictureStore, warnings:
         paths = listed([url for _, url in gone], 3, str)
         warnings.append(f"Forgot {counted(len(gone), 'picture')} whose files were deleted or moved: {paths}.")
 
-    copies = (replace(copy_file(_path(url), pictures), url=url) for url in stamps)
+    copies = (replace(copy_file(path_of(url), pictures), url=url) for url in stamps)
     replaced = [copy for copy in copies if copy not in LINKS.select(connection, "WHERE url = ?", copy.url)]
     warnings += [f"Skipped {copy.url}: {copy.reason}" for copy in replaced if not copy.picture]
     if gone or stamps:
@@ -182,13 +129,23 @@ def recover_pictures(folder: Folder, store: Store, hashes: Collection[str], pict
     lost = set()
     for hash in hashes:
         outcomes = store.links_giving(hash)
-        if not any(copy_file(_path(each.url), pictures).picture == hash for each in outcomes if not each.is_web):
+        paths = [path_of(each.url.removesuffix(f"#{hash[:HASH_DIGITS]}")) for each in outcomes if not each.is_web]
+        if not any(copy_file(path, pictures).picture == hash for path in paths):
             store.put_outcomes(
                 Outcome(each.url, "lost", "the project's copy is missing", lost_picture=hash) for each in outcomes
             )
             lost.add(hash)
     forget(folder.features, lost)
-    if not (unlabelled := lost.intersection(store.unlabelled if lost else ())):
-        return []
-    store.unlabelled = set(store.unlabelled) - unlabelled
-    return [f"The copies of {counted(len(unlabelled), 'unlabelled picture')} were lost; run `c2c adapt` again."]
+    warnings = []
+    if handed := [hit for hit, _ in store.found("status = 'lost' AND labelled AND source IS NULL")]:
+        store.delete_hits(handed)
+        urls = listed([hit.url for hit in handed], 3, str)
+        warnings.append(
+            f"The copies of {counted(len(handed), 'picture')} of yours were lost; label them again: {urls}."
+        )
+    if unlabelled := lost.intersection(store.unlabelled if lost else ()):
+        store.unlabelled = set(store.unlabelled) - unlabelled
+        warnings.append(
+            f"The copies of {counted(len(unlabelled), 'unlabelled picture')} were lost; run `c2c adapt` again."
+        )
+    return warnings

@@ -1,21 +1,36 @@
 """Reads a project in format 1, which kept its state in `project.json` and its tables in parquet files."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from c2c_hf.core.classlist import class_key
 from c2c_hf.core.files import read_json
 from c2c_hf.core.messages import C2CError
 from c2c_hf.download import Outcome
 from c2c_hf.download.ledger import LINKS
+from c2c_hf.project.own_pictures import end_folder_searches
 from c2c_hf.project.results import FitRecord, save_fit
 from c2c_hf.project.rows import Rows, is_trusted
-from c2c_hf.project.store import DECISIONS, LABELLED, RESULTS, VERDICTS, Decision, State, Store, StoredHit, Verdict
+from c2c_hf.project.store import (
+    DECISIONS,
+    LABELLED,
+    RESULTS,
+    VERDICTS,
+    Decision,
+    OwnSource,
+    State,
+    Store,
+    StoredHit,
+    Verdict,
+)
 
 
 class _DamagedTable(C2CError):
@@ -41,13 +56,19 @@ def copy_format_1(manifest_path: Path, tables: Path, store: Store) -> None:
             ) from error
 
     try:
-        store.state = State.from_json(manifest)
-        store.put_hits(StoredHit(**row, labelled=row["engine"] == LABELLED) for row in table("hits"))
+        source = manifest["settings"].get("labelled")
+        settings = manifest["settings"] | {"labelled": [source] if source else []}
+        store.state = State.from_json(manifest | {"settings": settings, "sources": {}})
+        hits = (StoredHit(**row) for row in table("hits"))
+        store.put_hits(replace(hit, labelled=True, source=source) if hit.engine == LABELLED else hit for hit in hits)
         store.put_outcomes(_outcome(row, store) for row in table("pictures"))
         DECISIONS.put(store.connection, (Decision(**row) for row in table("decisions")))
         store.unlabelled = [row["hash"] for row in table("unlabelled")]
         with suppress(_DamagedTable):  # The next fit makes verdicts again.
             VERDICTS.put(store.connection, (Verdict(**row, trusted=False, labelled=False) for row in table("verdicts")))
+        if source:
+            store.state.sources[source] = _followed(source, store)
+            end_folder_searches(store)
         _note_trust(store)
 
         fit = manifest["fit"]
@@ -79,6 +100,16 @@ def _outcome(row: dict[str, Any], store: Store) -> Outcome:
         return journal
     status: Any = "lost" if row["detail"] == "the project's copy is missing" else row["status"]
     return Outcome(row["url"], status, row["detail"], row["hash"], row["from_thumbnail"])
+
+
+def _followed(source: str, store: Store) -> OwnSource:
+    """Format 1 knew the folder of a renamed class by the paths of its pictures."""
+    holders = defaultdict(set)
+    for hit, _ in store.found("local AND labelled"):
+        if Path(hit.url).parent.is_relative_to(source):
+            for name in Path(hit.url).parent.relative_to(source).parts:
+                holders[class_key(name)].add(hit.class_id)
+    return OwnSource(classes={key: min(ids) for key, ids in holders.items() if len(ids) == 1})
 
 
 def _note_trust(store: Store) -> None:

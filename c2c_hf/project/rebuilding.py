@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from c2c_hf.config import RunOptions, Settings
-from c2c_hf.core.classlist import ClassSpec, check_classes, class_key
+from c2c_hf.core.classlist import MAX_CHARACTERS, ClassSpec, check_classes, class_key
 from c2c_hf.core.database import transaction
 from c2c_hf.core.messages import C2CError, Progress, counted, listed
 from c2c_hf.core.options import Several
@@ -70,7 +70,7 @@ class _Described:
                 unknown = SearchRecord(
                     step=step, suffixes=self.state.settings.suffix, queries=[], since=None, until=None
                 )
-                searches = [_checked(spec.name, search) for search in shared.searches.get(label) or [unknown]]
+                searches = [_checked(spec.name, search) for search in shared.searches.get(label, [unknown])]
                 self._by_label[label] = by_key.setdefault(
                     class_key(spec.name), Category(len(by_key), spec.name, searches)
                 )
@@ -131,7 +131,7 @@ def rebuild(
             _download(store, pipeline, links, comparison)
         if shared.refused:
             warnings.append(f"Rows left out for having no label or no http(s) link: {shared.refused:,}.")
-        warnings += comparison.warnings()
+        warnings += [*_not_rebuilt(shared), *comparison.warnings()]
         if not (backbone or held.classes) and "backbone" not in shared.settings:
             warnings.append("The dataset names no backbone on the Hub, so the default was used; see --backbone.")
 
@@ -145,6 +145,21 @@ def rebuild(
         failures = [f"No pictures for {listed([each.name for each in empty], 20)}, which was not saved."] * bool(empty)
         result = report(folder, store, warnings + notes, failures)
         return Rebuilt(**vars(result), dead=comparison.dead, changed=comparison.changed)
+
+
+def _not_rebuilt(shared: SharedLinks) -> Iterator[str]:
+    """What the published project had, and the links do not bring back."""
+    linked = {label for label, _ in shared.label_steps}
+    missing = [label[:MAX_CHARACTERS] for label in shared.searches if label not in linked]
+    if own := [label for label in missing if label in shared.own]:
+        yield (
+            f"{listed(own, 20)} cannot be rebuilt: they came from the maker's own pictures, which are never published. "
+            "Add pictures of your own for them."
+        )
+    if others := [label for label in missing if label not in shared.own]:
+        yield f"{listed(others, 20)} cannot be rebuilt: the dataset names them, but has no link for them."
+    if partly := [label for label in shared.own if label in linked]:
+        yield f"The maker also had own pictures of {listed(partly, 20)}, so this model differs from theirs."
 
 
 def _prepare_retry(store: Store) -> None:

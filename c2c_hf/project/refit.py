@@ -151,6 +151,7 @@ def _draw_sheet(folder: Folder, store: Store, summaries: dict[int, ClassSummary]
     sections: list[Section] = []
     for category in store.state.classes[-_SHEET_CLASSES:]:
         counts, tiles = summaries[category.id].counts, summaries[category.id].tiles
-        title = f"{category.name}: {counts['kept']:,} kept, {counts['downloaded'] - counts['kept']:,} dropped"
+        dropped = counts["downloaded"] + counts["own"] - counts["kept"]
+        title = f"{category.name}: {counts['kept']:,} kept, {dropped:,} dropped"
         sections.append((title, [(folder.pictures.get(hash), reason) for hash, reason in tiles]))
     contact_sheet(sections, folder.sheet)

@@ -147,7 +147,7 @@ class Rows:
             elif not (row["labelled"] or self._licensed(row["licence"])):
                 row["reason"], row["score"] = "licence", 0.0
             elif row["set_aside"] and not row["decision"]:
-                row["reason"], row["score"] = BAD_QUERY, 0.0
+                row["reason"], row["score"] = "corrected by you" if row["labelled"] else BAD_QUERY, 0.0
             elif hash in seen:
                 row["reason"] = "duplicate"
             else:
@@ -198,9 +198,12 @@ class Rows:
                 gave["found"] += 1
                 gave["downloaded"] += bool(row["hash"])
                 gave["kept"] += row["status"] == "kept"
+        found = [row for row in rows if not row["labelled"]]
         counts = ClassCounts(
-            found=len(rows),
-            downloaded=sum(bool(row["hash"]) for row in rows),
+            found=len(found),
+            downloaded=sum(bool(row["hash"]) for row in found),
+            local=sum(row["local"] for row in found),
+            own=len(rows) - len(found),
             kept=sum(row["status"] == "kept" for row in rows),
             dropped=dict(Counter(row["reason"] for row in rows if row["status"] != "kept").most_common()),
             queries=sorted(by_query),

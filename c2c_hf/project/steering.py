@@ -56,7 +56,9 @@ def name_kinds(collector: Collector, tasks: Sequence[Task]) -> dict[int, str]:
     sample, ids = collector.sample(tasks), {task.category.id for task in tasks}
     if not (reader := sample.reader):
         return {}
-    unnamed = [label for label, each in enumerate(sample.classes) if not (each.suffix or _is_catch_all(each))]
+    unnamed = [
+        label for label, each in enumerate(sample.classes) if each.searches and not (each.suffix or _is_catch_all(each))
+    ]
     usual = Counter(each.suffix for each in collector.state.classes if each.suffix and not names_a_style(each.suffix))
     # A few dog breeds that join many cat breeds have a kind of their own, and a single class gets the project's.
     kind = (

@@ -7,11 +7,12 @@ import json
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 from typing import Any
 
 from c2c_hf.config import Settings
-from c2c_hf.core.classlist import class_key
+from c2c_hf.core.classlist import MAX_CLASSES, class_key
 from c2c_hf.core.database import Table
 from c2c_hf.core.messages import C2CError
 from c2c_hf.download import Outcome, banned
@@ -20,7 +21,8 @@ from c2c_hf.report.records import SearchRecord
 from c2c_hf.search import Hit
 from c2c_hf.search.queries import names_a_style
 
-LABELLED = "labelled"  # The `engine` of the user's labelled pictures.
+# The `engine` of an own picture: one from a labelled folder, and one that was handed over by itself.
+LABELLED, HANDED = "labelled", "label"
 
 
 @dataclass
@@ -29,7 +31,8 @@ class Category:
 
     id: int
     name: str
-    searches: list[SearchRecord] = field(default_factory=list)
+    searches: list[SearchRecord] = field(default_factory=list)  # Empty if it is learned from own pictures alone.
+    kind: str = ""  # The suffix of a class with no searches.
 
     @property
     def suffix(self) -> str:
@@ -39,6 +42,8 @@ class Category:
     @property
     def typed_suffix(self) -> str:
         """The first that was typed, since later ones tend to be domains. A style that was added later is no kind."""
+        if not self.searches:
+            return self.kind
         firsts = [next(iter(search["suffixes"]), "") for search in self.live_searches]
         return next((each for at, each in enumerate(firsts) if each and not (at and names_a_style(each))), "")
 
@@ -57,24 +62,54 @@ class StoredStep:
 
 
 @dataclass
+class OwnSource:
+    """How a labelled folder is followed."""
+
+    whole: bool = False  # Each class folder in it becomes a class. Otherwise only the project's classes are read.
+    # By the `class_key` of a class folder's name: the id of its class, or None if the user removed that class.
+    classes: dict[str, int | None] = field(default_factory=dict)
+
+
+@dataclass
 class State:
     """The part of a project that is small enough to be held in memory."""
 
     settings: Settings = field(default_factory=Settings)
     classes: list[Category] = field(default_factory=list)
     steps: list[StoredStep] = field(default_factory=list)
+    sources: dict[str, OwnSource] = field(default_factory=dict)  # For each of `settings.labelled`.
 
     @classmethod
     def from_json(cls, saved: Any) -> "State":
         classes, steps = [Category(**each) for each in saved["classes"]], [StoredStep(**s) for s in saved["steps"]]
-        return cls(Settings.restored(saved["settings"]), classes, steps)
+        sources = {source: OwnSource(**each) for source, each in saved["sources"].items()}
+        return cls(Settings.restored(saved["settings"]), classes, steps, sources)
 
     def to_json(self) -> Any:
         return {
             "settings": vars(self.settings),  # Only those that were given.
             "classes": [vars(category) for category in self.classes],
             "steps": [vars(step) for step in self.steps],
+            "sources": {source: vars(each) for source, each in self.sources.items()},
         }
+
+    def add(self, name: str) -> Category:
+        """A new class. Classes are kept in the order of their ids."""
+        if len(self.classes) >= MAX_CLASSES:
+            raise C2CError(f"There are more than {MAX_CLASSES:,} classes, which is the limit.")
+        self.classes.append(Category(self.classes[-1].id + 1 if self.classes else 0, name))
+        return self.classes[-1]
+
+    def close_step(self) -> None:
+        """Record the next step, if any class or search is new in it."""
+        step, earlier = len(self.steps) + 1, {id for each in self.steps for id in each.class_ids}
+        ids = [
+            each.id
+            for each in self.classes
+            if any(search["step"] == step for search in each.searches) or not (each.searches or each.id in earlier)
+        ]
+        if ids:
+            self.steps.append(StoredStep(step, date.today().isoformat(), ids))
 
     def by_key(self) -> dict[str, Category]:
         return {class_key(category.name): category for category in self.classes}
@@ -91,7 +126,9 @@ class StoredHit(Hit):
     step: int = 1
     labelled: bool = False
     stamp: str | None = None  # A local file's size and time, by which a change to it is noticed.
-    set_aside: bool = False  # Its query mostly found something else, and so did this hit. No fit sees it.
+    # No fit sees it: its query mostly found something else, and so did this hit; or its folder's label was overruled.
+    set_aside: bool = False
+    source: str | None = None  # The labelled folder or table that an own picture comes from.
 
 
 @dataclass(frozen=True)
@@ -304,12 +341,18 @@ class Store:
         self.connection.executemany("DELETE FROM verdicts WHERE class_id = ?", ((id,) for id in class_ids))
         VERDICTS.put(self.connection, verdicts)
 
-    def remove_classes(self, ids: Collection[int]) -> None:
-        """Forget these classes and all that refers to them, but for pictures that were moved to a class that stays."""
+    def remove_classes(self, ids: Collection[int], *, by_choice: bool = False) -> None:
+        """Forget these classes and all that refers to them, but for pictures that were moved to a class that stays.
+
+        A class that was removed `by_choice` does not come back from a labelled folder that still has it.
+        """
         state, execute = self.state, self.connection.execute
         state.classes = [category for category in state.classes if category.id not in ids]
         for step in state.steps:  # A later class may get the same id.
             step.class_ids = [id for id in step.class_ids if id not in ids]
+        for source in state.sources.values():
+            kept = {key: id for key, id in source.classes.items() if id not in ids}
+            source.classes = dict.fromkeys(source.classes if by_choice else ()) | kept
         for id in ids:
             execute("""UPDATE decisions SET action = 'drop', "to" = NULL WHERE "to" = ?""", (id,))
         for id in ids:

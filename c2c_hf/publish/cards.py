@@ -11,10 +11,11 @@ import jinja2
 import yaml
 
 from c2c_hf import __version__
+from c2c_hf.core.messages import listed
 from c2c_hf.publish.privacy import LinkCounts, hub_id, public_settings
 from c2c_hf.publish.resources import resource
 from c2c_hf.report.estimate import class_figure, sentences
-from c2c_hf.report.records import Evaluation, Record
+from c2c_hf.report.records import Evaluation, Record, origin
 from c2c_hf.search import notices
 
 TAGS = ["c2c-hf", "webly-supervised", "arxiv:2311.11293"]
@@ -107,6 +108,7 @@ def _templates() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     templates.filters.update(verbatim=Markdown, count="{:,}".format, percent="{:.1%}".format, class_figure=class_figure)
+    templates.filters.update(origin=origin, listed=lambda names: listed(names, 20, str))
     return templates
 
 
@@ -119,6 +121,10 @@ def _run_facts(record: Record, counts: LinkCounts, repo: str | None) -> dict[str
         "settings": public_settings(record["settings"]),
         "classes": list(record["classes"].items()),
         "published": Counter(counts.published),
+        "origins": Counter(map(origin, record["classes"].values())).most_common(),
+        "searched": any(each["found"] > each["local"] for each in record["classes"].values()),
+        "own": sum(each["own"] for each in record["classes"].values()),
+        "unlinked": [name for name in record["classes"] if not counts.published.get(name)],
         "dropped": dropped.most_common(),
         "left_out": counts.left_out,
         "blanked": counts.blanked,

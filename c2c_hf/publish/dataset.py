@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from c2c_hf.core.files import json_bytes
-from c2c_hf.core.messages import C2CError, counted
+from c2c_hf.core.messages import C2CError, counted, listed
 from c2c_hf.core.tabular import arrow_batches, arrow_schema
 from c2c_hf.publish.cards import dataset_card
 from c2c_hf.publish.files import Files, write_files
@@ -74,19 +74,27 @@ def export(record: Record, rows: Iterable[Row], folder: Path) -> Exported:
         )
     check_destination(folder)
     write_dataset(dataset_files(record, table), folder)
-    return Exported(folder, counts.links, counts.left_out, counts.blanked, link_warnings(counts, table.private_hosts))
+    warnings = link_warnings(counts, table.private_hosts)
+    if unlinked := [name for name in record["classes"] if name not in counts.published]:
+        warnings.append(f"There is no link for {listed(unlinked, 20)}, so a rebuild will lack those classes.")
+    return Exported(folder, counts.links, counts.left_out, counts.blanked, warnings)
 
 
 def dataset_files(record: Record, table: LinkTable, repo: str | None = None, *, space: bool = True) -> Files:
+    searches = {name: counts["searches"] for name, counts in record["classes"].items()}
+    own = {name: counts["own"] for name, counts in record["classes"].items() if counts["own"]}
     return {
-        MANIFEST: manifest_file(record["settings"], {name: of["searches"] for name, of in record["classes"].items()}),
+        MANIFEST: manifest_file(record["settings"], searches, own),
         table.name: table.data,
         "README.md": dataset_card(record, table.counts, table.name, repo, space=space).encode(),
     }
 
 
-def manifest_file(settings: Mapping[str, object], searches: Mapping[str, Sequence[SearchRecord]]) -> bytes:
-    return json_bytes({"format": FORMAT, "settings": public_settings(settings), "classes": searches})
+def manifest_file(
+    settings: Mapping[str, object], searches: Mapping[str, Sequence[SearchRecord]], own: Mapping[str, int] | None = None
+) -> bytes:
+    """`own` counts the own pictures of each class that has any, so that a rebuild can say what it lacks."""
+    return json_bytes({"format": FORMAT, "settings": public_settings(settings), "classes": searches, "own": own or {}})
 
 
 def parquet_file(stem: str, rows: Iterable[Mapping[str, object]], record: type = SharedLink) -> tuple[str, bytes]:

@@ -32,6 +32,7 @@ class SharedLinks:
     paths: list[Path]
     settings: dict[str, Any]  # Only those that are exported.
     searches: dict[str, list[SearchRecord]]  # For each class, how it was looked for.
+    own: dict[str, int]  # For each class that had any, how many own pictures its maker had.
     label_steps: list[tuple[str, int]] = field(default_factory=list)  # Each pair once, in the order of the rows.
     refused: int = 0  # Rows with no label, or a link that is not http(s).
 
@@ -100,16 +101,17 @@ def _typed(cells: dict[str, str]) -> SharedLink:
     return link
 
 
-def _manifest(folder: Path, source: str | Path) -> tuple[dict[str, Any], dict[str, list[SearchRecord]]]:
+def _manifest(folder: Path, source: str | Path) -> tuple[dict[str, Any], dict[str, list[SearchRecord]], dict[str, int]]:
     if not (folder / MANIFEST).is_file():
-        return {}, {}
+        return {}, {}, {}
     try:
         manifest = read_json(folder / MANIFEST)
         if manifest["format"] > FORMAT:
             raise C2CError(f"{source} was written by a newer c2c-hf. Upgrade c2c-hf to rebuild from it.")
         searches = {label: [_search(each) for each in listed] for label, listed in manifest["classes"].items()}
-        return public_settings(manifest["settings"]), searches
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        own = {label: int(count) for label, count in manifest.get("own", {}).items()}
+        return public_settings(manifest["settings"]), searches, own
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         raise C2CError(f"{MANIFEST} in {source} is damaged ({error!r}). Export the dataset again.") from error
 
 

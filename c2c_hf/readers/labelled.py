@@ -16,6 +16,7 @@ from c2c_hf.readers.class_folders import classes_by_folder, read_class_folders
 from c2c_hf.readers.tables import described_features, load_splits, read_parquet, read_table
 
 Download = Callable[[Sequence[str]], Mapping[str, Picture]]  # Links -> the pictures of those that are alive.
+Remembered = Callable[[Path], Picture | None]  # A file's picture, if the caller knows it to be readable.
 Columns = dict[str, list[Any]]
 
 IN_MEMORY = "the data given in Python"  # Stands for a source that has no path or Hub id.
@@ -42,6 +43,7 @@ def read_labelled(
     label_names: Sequence[str] | None = None,
     download: Download | None = None,
     classes: Sequence[str] = (),
+    remembered: Remembered | None = None,
 ) -> LabelledPictures:
     """`split` defaults to test, validation or the only one. `label_names[n]` names the label n.
 
@@ -79,7 +81,7 @@ def read_labelled(
         os.fspath(cell) if isinstance(cell, str | os.PathLike) else f"row {row + 1}" if path else f"image {row}"
         for row, cell in enumerate(cells)
     ]
-    found, unreadable = _pictures(cells, names, origins, roots, download)
+    found, unreadable = _pictures(cells, names, origins, roots, download, remembered)
     if not found:
         first = f" (first: {unreadable[0]})" if unreadable else ""
         raise C2CError(
@@ -176,7 +178,12 @@ def _named(labels: list[Any], label_names: Sequence[str] | None, source: str | P
 
 
 def _pictures(
-    cells: list[Any], names: list[str], origins: list[str], roots: list[Path], download: Download | None
+    cells: list[Any],
+    names: list[str],
+    origins: list[str],
+    roots: list[Path],
+    download: Download | None,
+    remembered: Remembered | None,
 ) -> tuple[dict[int, Picture], list[str]]:
     links = dict.fromkeys(cell for cell in cells if isinstance(cell, str) and _LINK.match(cell))
     if links and download is None:
@@ -191,17 +198,19 @@ def _pictures(
             is_link = isinstance(cell, str) and cell in links
             if is_link and cell not in fetched:
                 raise UnreadablePicture("the link gave no picture")
-            found[row] = fetched[cell] if is_link else _readable(cell, roots)
+            found[row] = fetched[cell] if is_link else _readable(cell, roots, remembered)
         except UnreadablePicture as error:
             unreadable.append(f"{origins[row]}: {error.reason}")
     return found, unreadable
 
 
-def _readable(cell: object, roots: list[Path]) -> Picture:
+def _readable(cell: object, roots: list[Path], remembered: Remembered | None) -> Picture:
     if isinstance(cell, str):
         cell = (roots[0] / cell.replace("\\", "/")).resolve()
         if not any(cell.is_relative_to(root) for root in roots):
             raise UnreadablePicture("the file lies outside the dataset")
+    if remembered and isinstance(cell, Path) and (picture := remembered(cell)):
+        return picture
     picture = in_memory.picture_of(cell)
     picture.open(1)  # The cheapest full decode: a broken file must not stop the embedding later.
     return picture

@@ -45,12 +45,24 @@ class QueryCounts(TypedDict):
 class ClassCounts(TypedDict):
     """How many of a class's results came through each stage."""
 
-    found: int
+    found: int  # By its searches.
     downloaded: int
-    kept: int
+    local: int  # Of those found, the files on this machine.
+    own: int  # The user's own pictures, which no search found.
+    kept: int  # Of all these.
     dropped: dict[str, int]  # By reason, failed links included.
     queries: list[str]
     by_query: dict[str, QueryCounts]  # In the order in which they were sent.
+
+
+def origin(counts: ClassCounts) -> str:
+    """Where a class's pictures came from, in words."""
+    sources = {
+        "search": counts["found"] - counts["local"],
+        "local files": counts["local"],
+        "own pictures": counts["own"],
+    }
+    return " and ".join(source for source, count in sources.items() if count) or "no pictures"
 
 
 class SearchRecord(TypedDict):

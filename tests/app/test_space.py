@@ -108,7 +108,7 @@ def test_a_visitor_cannot_name_engines_files_or_private_hosts(space, pushed, tmp
     assert finished(space.of("a")).report
     project = space.of("a").project
     assert {row["engine"] for row in project.rows()} == {"folder"}
-    assert (project.settings.labelled, project.settings.head) == (None, "gda")
+    assert (project.settings.labelled, project.settings.head) == ([], "gda")
     space.learn("b", ["blue"], {"extend": True, "allow_private_hosts": True})  # The dataset's links are on loopback.
     assert "No pictures" in finished(space.of("b")).error
     assert len(pushed.web.requests) == asked

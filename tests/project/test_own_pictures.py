@@ -125,7 +125,7 @@ def test_a_file_whose_name_is_not_utf8(tmp_path, small_backbone):
     assert first.classes["red"]["downloaded"] == 5
     assert project.learn("red").classes == first.classes
     project.decide("red", odd, "drop")
-    assert project.learn(labelled="web").classes["red"]["downloaded"] == 10
+    assert project.learn(labelled="web").classes["red"]["own"] == 5
 
 
 def test_a_class_added_after_a_removal_has_its_own_history(learn):

@@ -23,7 +23,7 @@ def record_of(rows, evaluation=None, stock=True, **settings):
     classes = {}
     for each in rows:
         blank = {"found": 0, "downloaded": 0, "kept": 0, "dropped": {}, "queries": [each["query"]], "searches": []}
-        counts = classes.setdefault(each["label"], blank)
+        counts = classes.setdefault(each["label"], blank | {"local": 0, "own": 0})
         counts["found"] += 1
         counts["downloaded"] += 1
         if each["status"] == "kept":

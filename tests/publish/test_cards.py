@@ -68,7 +68,12 @@ def test_no_figure_without_a_test_set():
 def test_counts_come_from_the_run():
     rows = [*rows_of("a", each=3), row("a", 9, status="dropped", reason="off topic"), row("b", 0, licence=None)]
     card = model_card(record_of(rows), count_links(rows))
-    for line in ("| a | a cat | 4 | 4 | 3 |", "| off topic | 1 |", "| CC BY 4.0 | 3 |", "| not stated | 1 |"):
+    for line in (
+        "| a | search | a cat | 4 | 4 | 3 |",
+        "| off topic | 1 |",
+        "| CC BY 4.0 | 3 |",
+        "| not stated | 1 |",
+    ):
         assert line in card
 
 
