@@ -8,12 +8,14 @@ import shutil
 import statistics
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
 
+from c2c_hf.app.routes import site
 from c2c_hf.app.server import running
-from c2c_hf.app.session import LocalSessions
+from c2c_hf.app.session import Owner
 from c2c_hf.core.pictures import picture_files
 
 
@@ -23,23 +25,19 @@ def wait_for(page: Page, condition: str) -> float:
 
 
 def predict(page: Page, picture: Path) -> tuple[float, float]:
-    field = page.locator("#picture input[type=file]").element_handle()
-    start = time.perf_counter()
+    field = page.get_by_label("Choose files").element_handle()
+    earlier, start = page.evaluate("document.querySelector('.answer')?.id ?? 'none'"), time.perf_counter()
     field.set_input_files(picture)
-    scores = wait_for(page, "document.querySelector('#answer .score')")
-    nearest = wait_for(page, "document.querySelector('#answer .nearest')")
-    page.locator("#picture").get_by_label("Remove Image").click()
-    page.wait_for_selector("#answer .empty")
-    return scores - start, nearest - start
+    scores = wait_for(page, f"document.querySelector('.answer:not(#{earlier})')")
+    return scores - start, wait_for(page, "document.querySelector('.nearest')") - start
 
 
 def retrain(page: Page) -> float:
-    page.locator(".kept-pictures").get_by_role("button", name="Drop").first.click()
-    page.get_by_role("button", name="Retrain with 1 change").wait_for()
+    page.locator("#gallery").get_by_role("button", name="Drop").first.click()
+    page.get_by_role("button", name="Retrain with").wait_for()
     start = time.perf_counter()
     page.locator("#retrain").click()
     end = wait_for(page, "document.querySelector('#job .done')")
-    page.get_by_role("button", name="Retrain", exact=True).wait_for()
     page.locator("#job").get_by_role("button", name="Close").click()
     page.locator("#job .done").wait_for(state="detached")
     return end - start
@@ -54,16 +52,14 @@ def main() -> None:
     pictures = picture_files(args.pictures)
     pictures = pictures[:: max(len(pictures) // args.times, 1)][: args.times]
     with tempfile.TemporaryDirectory() as scratch:
-        sessions = LocalSessions(shutil.copytree(args.project, Path(scratch, "project")))
-        sessions.of("").warm_up()  # As `c2c app` does when it starts.
-        with running(sessions) as address, sync_playwright() as playwright:
+        owner = Owner(shutil.copytree(args.project, Path(scratch, "project")))
+        owner.session.warm_up()  # As `c2c app` does when it starts.
+        with closing(owner), running(site(owner)) as address, sync_playwright() as playwright:
             flags = ["--disable-background-networking"]
             page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
-            page.goto(address)
-            page.wait_for_selector("#classes img")
-            page.get_by_role("tab", name="Try").click()
+            page.goto(f"{address}{owner.token}/try")
             scores, nearest = zip(*(predict(page, picture) for picture in pictures), strict=True)
-            page.get_by_role("tab", name="Review").click()
+            page.goto(f"{address}{owner.token}/review")
             retrains = [retrain(page) for _ in range(args.times)]
     for name, seconds in (("upload to scores", scores), ("upload to nearest pictures", nearest), ("retrain", retrains)):
         print(f"{name}: median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s")

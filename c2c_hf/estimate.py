@@ -170,7 +170,10 @@ def _scored(test: Examples, logits: np.ndarray, result: Fit, sizes: np.ndarray, 
         per_class={name: of_class(label) for label, name in enumerate(test.names)},
         outdated=[],
     )
-    return HeldOut(whole, sorted(Cell(test.names[a], test.names[b], count) for (a, b), count in cells.items()))
+    confusion = sorted(Cell(test.names[a], test.names[b], count) for (a, b), count in cells.items())
+    hashes = [test.pictures[row].hash for row in counted] if test.pictures else []
+    answers = [(hash, test.names[a], test.names[b]) for hash, a, b in zip(hashes, labels, said, strict=False)]
+    return HeldOut(whole, confusion, answers=answers)
 
 
 def _margin(right: float, pictures: int, doubt: float = 0) -> float:

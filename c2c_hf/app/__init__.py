@@ -1,4 +1,4 @@
-"""The Gradio app: for one's own project on loopback, and for many visitors on a Space."""
+"""The app: for one's own project on loopback, and for many visitors on a Space."""
 
 from c2c_hf.app.server import serve, serve_space
 

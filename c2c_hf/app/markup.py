@@ -1,23 +1,78 @@
-"""All of the app's HTML comes from these templates, which escape whatever is put into them."""
+"""A request as its handler sees it, and the templates, which escape whatever is put into them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from html import escape
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Any, Generic, TypeVar
+from urllib.parse import urlencode, urlsplit
 
-import gradio as gr
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from starlette.datastructures import QueryParams
+from starlette.responses import Response
 
-from c2c_hf.core.messages import C2CError, listed
+from c2c_hf import __version__
+from c2c_hf.app.session import Host, Session
+from c2c_hf.core import advice
+from c2c_hf.core.messages import counted, listed
+from c2c_hf.project import Project
 from c2c_hf.report.estimate import class_figure, figure, sentences
 from c2c_hf.search.records import web_link
 
-_HERE = Path(__file__).parent
-STYLE = (_HERE / "style.css").read_text("utf-8")
-SCRIPT = (_HERE / "page.js").read_text("utf-8")
-_ACTIONS = (_HERE / "actions.js").read_text("utf-8")
+TABS = ("learn", "review", "try", "results")
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Page(Generic[Item]):
+    """One page of a long list. Pages count from 1."""
+
+    items: Sequence[Item]
+    number: int
+    pages: int
+
+
+@dataclass
+class Call:
+    host: Host
+    token: str
+    session: Session
+    name: str  # The last part of its address.
+    values: QueryParams  # Of the address, or of the form that was posted.
+
+    @property
+    def project(self) -> Project:
+        return self.session.project
+
+    def text(self, name: str) -> str:
+        return self.values.get(name, "").strip()
+
+    def page_of(self, items: Sequence[Item], size: int) -> Page[Item]:
+        pages, asked = max(-(-len(items) // size), 1), self.text("page")[:9]
+        number = min(max(int(asked) if asked.isdecimal() else 1, 1), pages)
+        return Page(items[(number - 1) * size : number * size], number, pages)
+
+    def link(self, **changes: object) -> str:
+        """To this same page, with some of the address's values changed. None takes one out."""
+        return link(self.name, **{**self.values, **changes})
+
+    def uploaded(self) -> Path:
+        """The folder of the files that were sent ahead of this form."""
+        return self.host.uploads.batch(self.token, self.text("batch"), self.text("count"))
+
+    def worded(self, message: str) -> str:
+        return advice.for_page(self.host.uploads.without_folders(message), hosted=self.host.hosted)
+
+    def render(self, template: str, **values: Any) -> str:
+        return render(template, call=self, hosted=self.host.hosted, job=self.session.job, **values)
+
+    def jpeg(self, data: bytes) -> Response:
+        return Response(data, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=3600"})
+
+
+def link(to: str, /, **values: object) -> str:
+    query = urlencode({name: value for name, value in values.items() if value not in (None, "")})
+    return f"{to}?{query}" if query else to
 
 
 def site(url: str | None) -> str:
@@ -26,29 +81,17 @@ def site(url: str | None) -> str:
 
 
 _TEMPLATES = Environment(
-    loader=FileSystemLoader(_HERE / "templates"),
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.globals.update(link=link, tabs=TABS, version=__version__)
 _TEMPLATES.filters.update(site=site, file=lambda path: Path(path).name, percent="{:.0%}".format, number="{:,}".format)
-_TEMPLATES.filters.update(listed=listed, figure=figure, class_figure=class_figure, sentences=sentences)
+_TEMPLATES.filters.update(counted=counted, listed=listed, figure=figure, class_figure=class_figure, sentences=sentences)
 
 
 def render(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(f"{template}.html").render(**values)
-
-
-def panel(name: str) -> gr.HTML:
-    """A place for a template. Its elements with `data-action` fire the event `act`, with their data attributes."""
-    return gr.HTML("", elem_id=name, elem_classes="c2c", js_on_load=_ACTIONS, apply_default_css=False)
-
-
-@contextmanager
-def told() -> Iterator[None]:
-    """Show a refusal as a notice. Gradio reads a notice as HTML."""
-    try:
-        yield
-    except (C2CError, OSError) as error:
-        raise gr.Error(escape(str(error)), duration=6, print_exception=False) from error
+    """A file's name may hold bytes that are no UTF-8, which become question marks."""
+    return _TEMPLATES.get_template(f"{template}.html").render(**values).encode(errors="replace").decode()

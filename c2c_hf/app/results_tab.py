@@ -1,20 +1,23 @@
-"""Results: the estimate, the confusion matrix, and accuracy over the steps."""
+"""Results: the estimate beside zero-shot, test photos, and a confusion matrix whose cells open their pictures."""
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-import gradio as gr
+from starlette.responses import Response
 
-from c2c_hf.app.markup import panel, render, told
-from c2c_hf.app.session import Session, Sessions
+from c2c_hf.app import jobs
+from c2c_hf.app.learn_tab import unquoted
+from c2c_hf.app.markup import Call
 from c2c_hf.core.messages import C2CError
+from c2c_hf.project import Project
 from c2c_hf.report.confusion import Cell, most_confused
-from c2c_hf.report.records import Evaluation
 
 _MOST_IN_MATRIX = 24
 _MOST_STEPS = 24
 _MOST_LISTED = 60
+_A_PAGE = 24
+_USUAL_SET = "my photos"
 
 
 def matrix(cells: Sequence[Cell]) -> dict[str, Any]:
@@ -30,56 +33,67 @@ def matrix(cells: Sequence[Cell]) -> dict[str, Any]:
         "classes": len(mistakes),
         "sizes": sizes,
         "counts": {(true, said): count for true, said, count in cells},
-        "accuracy": sum(count for true, said, count in cells if true == said) / max(sizes.total(), 1),
         "confused": most_confused(cells),
     }
 
 
-class ResultsTab:
-    def __init__(self, sessions: Sessions) -> None:
-        self.sessions = sessions
-        self.results = panel("results")
-        if not sessions.hosted:
-            with gr.Row(elem_id="test-bar"):
-                test = gr.Textbox(
-                    label="Test set",
-                    info="A folder of class folders on this computer, a parquet file or a Hub dataset.",
-                )
-                button = gr.Button("Evaluate", scale=0, min_width=160)
-            busy = gr.on([button.click, test.submit], lambda: gr.Button("Evaluating…", interactive=False), None, button)
-            done = busy.then(self._evaluate, test, self.results)
-            done.then(lambda: gr.Button("Evaluate", interactive=True), None, button)
-
-    def refresh(self, after: Any) -> None:
-        def show(request: gr.Request) -> str:
-            with told():
-                return _rendered(self.sessions.of(request.session_hash))
-
-        after(show, None, self.results)
-
-    def _evaluate(self, test: str | None, request: gr.Request) -> str:
-        session = self.sessions.of(request.session_hash)
-        with told():
-            if not (test and test.strip()):
-                raise C2CError("Type where the test pictures are.")
-            return _rendered(session, session.project.evaluate(test.strip()))
-
-
-def _rendered(session: Session, evaluation: Evaluation | None = None) -> str:
-    record = session.project.record()
-    evaluation = evaluation or record["evaluation"]
-    estimate = record["estimate"]
-    accuracies = {name: each["accuracy"] or 0 for name, each in estimate["per_class"].items()} if estimate else {}
-    return render(
+def show(call: Call) -> str:
+    """The matrix is the last test's, or with `on=held-out` or no test the estimate's."""
+    record, sets = call.project.record(), call.project.test_sets
+    evaluation, answers = sets.last()
+    tested = evaluation if call.text("on") != "held-out" else None
+    estimate, cell = record["estimate"], (call.text("class"), call.text("answer"))
+    if tested:
+        in_cell = [each for each in answers if (each.label, each.predicted) == cell]
+    else:
+        in_cell = sets.held_out(*cell) if cell[0] in record["classes"] else []
+    estimated = {name: each["accuracy"] or 0 for name, each in estimate["per_class"].items()} if estimate else {}
+    accuracies = tested["per_class"] if tested else estimated
+    return call.render(
         "results",
-        estimate=estimate,
-        why_no_estimate=record["why_no_estimate"],
-        next_step=record["next_step"],
-        weakest=sorted(record["classes"], key=lambda name: accuracies.get(name, 0))[:_MOST_LISTED],
-        more_classes=max(len(record["classes"]) - _MOST_LISTED, 0),
-        session=session,
-        tested=bool(evaluation),
-        warnings=[*(evaluation.get("warnings", []) if evaluation else []), *record["warnings"]],
-        matrix=matrix((evaluation or record)["confusion"]),
+        record=record,
+        evaluation=evaluation,
+        test_name=evaluation and sets.name_of(evaluation["test"]),
+        tested=tested,
+        openable=bool(answers) or not tested,
+        matrix=matrix((tested or record)["confusion"]),
+        cell=cell if all(cell) else None,
+        page=call.page_of(in_cell, _A_PAGE),
+        weakest=sorted(accuracies, key=accuracies.__getitem__)[:_MOST_LISTED],
+        more_classes=max(len(accuracies) - _MOST_LISTED, 0),
         steps=record["steps"][-_MOST_STEPS:],
+        sets=sets.counts(),
+        usual_set=_USUAL_SET,
     )
+
+
+def evaluate(call: Call) -> None:
+    """On a set that the project keeps, or on whatever `evaluate` reads."""
+    if call.text("set"):
+        test = str(call.project.test_sets.path(call.text("set")))
+    elif call.host.hosted or not (test := unquoted(call.text("test"))):
+        raise C2CError("Upload some test photos." if call.host.hosted else "Type where the test pictures are.")
+    call.session.start(jobs.EVALUATE, lambda project: project.test_sets.run(test))
+
+
+def add_photos(call: Call) -> None:
+    folder, name = call.uploaded(), call.text("set") or _USUAL_SET
+    call.session.check_photos(folder)
+
+    def work(project: Project) -> None:
+        warnings = project.test_sets.add(name, folder, call.text("class"))
+        project.test_sets.run(project.test_sets.path(name), warnings)
+
+    call.project.require_learned()
+    call.session.start(jobs.EVALUATE, work)
+
+
+def remove_photos(call: Call) -> None:
+    with call.session.idle():
+        call.project.test_sets.remove(call.text("set"))
+
+
+def preview(call: Call) -> Response:
+    sets = call.project.test_sets
+    answer = next((each for each in sets.last()[1] if each.hash == call.text("hash")), None)
+    return call.jpeg(sets.preview(answer)) if answer else Response(status_code=404)

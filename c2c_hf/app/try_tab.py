@@ -1,53 +1,55 @@
-"""Try: a picture in, the top scores and the nearest training pictures out."""
+"""Try: pictures in, and for each the best scores and the nearest training pictures."""
 
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+import secrets
+import threading
 
-import gradio as gr
+from starlette.responses import Response
 
-from c2c_hf.app.markup import panel, render, told
-from c2c_hf.app.session import Sessions
+from c2c_hf.app.markup import Call
+from c2c_hf.app.uploads import Tried
+from c2c_hf.core.messages import C2CError
+from c2c_hf.core.pictures import picture_files, shrink
 from c2c_hf.model.classifier import NONE_OF_THESE
+from c2c_hf.project.results import saved_fit_id
 
+MOST_TRIED = 48
 _TOP = 5
+_PREVIEW_SIDE = 640
+_predicting = threading.Semaphore(2)
 
 
-class TryTab:
-    def __init__(self, sessions: Sessions) -> None:
-        self.sessions = sessions
-        with gr.Row():
-            with gr.Column(scale=2, min_width=300):
-                # With no mode the file arrives untouched, and is read as `c2c predict` would read it.
-                self.image = gr.Image(
-                    sources=["upload", "clipboard", "webcam"],
-                    type="filepath",
-                    image_mode=None,
-                    show_label=False,
-                    buttons=[],
-                    height=430,
-                    elem_id="picture",
-                )
-            with gr.Column(scale=3, min_width=300):
-                self.answer = panel("answer")
-        self.refresh(self.image.change)
+def show(call: Call) -> str:
+    """The answers are those of the model that is there now."""
+    fit_id = saved_fit_id(call.project.folder)
+    model, tried = call.session.model, call.host.uploads.tried(call.token)
+    if model and (new := [each for each in tried if not each.answer or each.answer[0] != fit_id]):
+        with _predicting:
+            rows = model.predict([each.path for each in new], top=_TOP, none_of_these=model.novelty is not None)
+        for each, row in zip(new, rows, strict=True):
+            each.answer = fit_id, row
+    chosen = _chosen(call) or next(iter(tried), None)
+    return call.render("try", model=model, tried=tried, chosen=chosen, none_of_these=NONE_OF_THESE, most=MOST_TRIED)
 
-    def refresh(self, after: Any) -> None:
-        asked = after(self._answer, self.image, self.answer, trigger_mode="always_last", concurrency_limit=2)
-        # Gradio opens the file first, and has no words for one that is no picture.
-        asked.failure(lambda: render("answer", error="No answer: that file could not be read."), None, self.answer)
 
-    def _answer(self, path: str | None, request: gr.Request) -> Iterator[str]:
-        session = self.sessions.of(request.session_hash)
-        with told():
-            model = session.model
-            if not (model and path):
-                yield render("answer", error="", model=model, row=None)
-                return
-            (row,) = model.predict(Path(path), top=_TOP, none_of_these=model.novelty is not None)
-            if "error" in row:
-                yield render("answer", error=f"That file could not be read: {row['error']}.")
-                return
-            shown = {"error": "", "session": session, "row": row, "unknown": row["label"] == NONE_OF_THESE}
-            yield render("answer", **shown, nearest=[])
-            yield render("answer", **shown, nearest=session.nearest(Path(path)))
+def add(call: Call) -> None:
+    if not (files := picture_files(call.uploaded())):
+        raise C2CError("There is no picture among those files.")
+    if len(files) > MOST_TRIED:
+        raise C2CError(f"Those are {len(files):,} pictures; Try takes up to {MOST_TRIED} at a time.")
+    new, uploads = [Tried(secrets.token_hex(8), path) for path in files], call.host.uploads
+    uploads.set_tried(call.token, [*new, *uploads.tried(call.token)][:MOST_TRIED])
+
+
+def preview(call: Call) -> Response:
+    """The picture as the model reads it, in a format that every browser shows."""
+    chosen = _chosen(call)
+    return call.jpeg(shrink(chosen.path.read_bytes(), _PREVIEW_SIDE)) if chosen else Response(status_code=404)
+
+
+def nearest(call: Call) -> str:
+    chosen = _chosen(call)
+    return call.render("nearest", rows=call.session.nearest(chosen.path) if chosen else [])
+
+
+def _chosen(call: Call) -> Tried | None:
+    return next((each for each in call.host.uploads.tried(call.token) if each.id == call.text("picture")), None)

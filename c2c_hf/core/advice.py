@@ -14,6 +14,7 @@ class Advice:
 
     command_line: str
     page: str
+    visitor: str = ""  # For a Space's page, where that lacks what `page` speaks of.
 
     def __str__(self) -> str:
         return self.command_line
@@ -43,10 +44,11 @@ NAME_CLASSES = Advice("type them (c2c learn fox wolf), or use --classes FILE or 
 OTHER_PROJECT = Advice("choose another --project", "start the app on another folder")
 
 
-def for_page(message: str) -> str:
+def for_page(message: str, *, hosted: bool = False) -> str:
     for each in globals().values():
         if isinstance(each, Advice):
-            for typed, shown in ((each.command_line, each.page), (each.opening, _capital(each.page))):
+            words = each.visitor if hosted and each.visitor else each.page
+            for typed, shown in ((each.command_line, words), (each.opening, _capital(words))):
                 message = re.sub(re.escape(typed).replace(r"\{name\}", ".+?"), shown, message)
     return message
 

@@ -22,8 +22,10 @@ from c2c_hf.model.inputs import Input, Inputs, to_picture
 from c2c_hf.pipeline import Pipeline
 from c2c_hf.project import decisions, editing, evaluation, exporting, learn, rebuilding, results, sharing
 from c2c_hf.project.folder import Folder
+from c2c_hf.project.review import Review
 from c2c_hf.project.rows import Rows, as_dataset, public
 from c2c_hf.project.store import State
+from c2c_hf.project.test_sets import TestSets
 from c2c_hf.publish import Exported, Pushed
 from c2c_hf.readers.in_memory import LabelledInputs
 from c2c_hf.readers.labelled import IN_MEMORY, read_labelled
@@ -112,6 +114,16 @@ class Project:
     def history(self) -> list[Step]:
         """For each step: its date, its classes, and accuracy on held-out web pictures and on a test set, if any."""
         return results.history(self._state())
+
+    @property
+    def review(self) -> Review:
+        """A class's pictures in order of doubt or of likeness, and decisions on many of them at once."""
+        return Review(self.folder)
+
+    @property
+    def test_sets(self) -> TestSets:
+        """Test photos that the project keeps, and the pictures in each cell of a confusion matrix."""
+        return TestSets(self)
 
     @property
     def model(self) -> Classifier:

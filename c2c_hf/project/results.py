@@ -19,6 +19,7 @@ from c2c_hf.report.records import ClassCounts, ClassRecord, QueryCounts, Record,
 CARD = "README.md"
 # In the model folder. It holds `FitRecord.id`, so a run killed between saving the model and committing is noticed.
 FIT_ID = "inputs.json"
+HELD_OUT_ANSWERS = "held-out answers"  # A result too large to be read with the others.
 _SCARCE = 10  # A class with fewer kept pictures needs more.
 _PLENTY = 25  # With as many, a class needs no better query, however much junk came with them.
 _MENDING = 4  # Nor does a class once a query has given it mostly right pictures, and more than this many.
@@ -62,6 +63,8 @@ def save_held_out(store: Store, held_out: HeldOut) -> None:
     store.write(RESULTS, "estimate", estimate)
     store.write(RESULTS, "confusion", held_out.confusion)
     store.write(RESULTS, "why no estimate", held_out.why_none)
+    if held_out.answers:
+        store.write(RESULTS, HELD_OUT_ANSWERS, held_out.answers)
     if store.state.steps and not (estimate and estimate["outdated"]):
         store.state.steps[-1].held_out_accuracy = estimate["accuracy"] if estimate else None
 

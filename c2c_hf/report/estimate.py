@@ -59,6 +59,7 @@ class HeldOut:
     estimate: Estimate | None = None
     confusion: Sequence[Cell] = ()
     why_none: str = ""
+    answers: Sequence[tuple[str, str, str]] = ()  # For each picture of `confusion`: its hash, class and answer.
 
     def carried_past(self, changed: Collection[str], names: Collection[str]) -> "HeldOut":
         """After an update that changed these classes, and left the model with `names`."""

@@ -1,197 +1,237 @@
-"""The app, driven in Chromium as a user would."""
+"""The app, freshly started by its command and driven in Chromium as a user would."""
 
+import io
 import threading
 
-import pytest
+from PIL import Image
+from pillow_heif import from_pillow
 from playwright.sync_api import expect
 
 from c2c_hf import Project
-from c2c_hf.app import review_tab
-from c2c_hf.app.server import running
-from c2c_hf.app.session import LocalSessions
-from tests.app.conftest import open_tab, upload
+from tests.app.conftest import app_on, choose, follow, learn, open_tab, photos, press, run_job
 from tests.support.web import class_folders, picture
 
 MARKUP, FORMULA, TEMPLATE = "<img src=x>", "=1+1", "${6*7} {{x}} `a` &amp;"
-PASTE = """bytes => {
-    const clipboardData = new DataTransfer();
-    clipboardData.items.add(new File([new Uint8Array(bytes)], "image.jpg", {type: "image/jpeg"}));
-    document.body.dispatchEvent(new ClipboardEvent("paste", {clipboardData, bubbles: true}));
+# Sends a paste or a drop of one file to an element.
+TRANSFER = """(element, [type, bytes]) => {
+    const data = new DataTransfer();
+    data.items.add(new File([new Uint8Array(bytes)], "image.jpg"));
+    const options = {bubbles: true, cancelable: true, clipboardData: data, dataTransfer: data};
+    element.dispatchEvent(type === "paste" ? new ClipboardEvent(type, options) : new DragEvent(type, options));
 }"""
-
-# A slow machine, made certain: the page hears that its stream of answers has closed only when `held` is emptied.
-HOLD_CLOSINGS = """
-window.held = [];
-const fetchAtOnce = window.fetch;
-window.fetch = async (resource, options) => {
-    const reply = await fetchAtOnce(resource, options);
-    if (!reply.url.includes("/queue/data")) return reply;
-    const transform = async (text, output) => {
-        for (const message of text.split(/(?<=\\n\\n)/)) {
-            if (window.holding && message.includes("close_stream")) await new Promise((go) => held.push(go));
-            output.enqueue(message);
-        }
-    };
-    const texts = reply.body.pipeThrough(new TextDecoderStream()).pipeThrough(new TransformStream({transform}));
-    return new Response(texts.pipeThrough(new TextEncoderStream()), reply);
-};
-"""
-
-
-@pytest.fixture
-def address(tmp_path):
-    with running(LocalSessions(tmp_path / "project", allow_private_hosts=True)) as address:
-        yield address
-
-
-def learn(page, names):
-    open_tab(page, "Learn")
-    page.get_by_label("Class names").fill(names)
-    page.locator("#learn").click()
 
 
 def configure(page, engine, backbone):
-    expect(page.get_by_label("Pictures a class")).to_be_enabled()
     page.get_by_label("Pictures a class").fill("8")
-    page.get_by_role("button", name="Settings").click()
+    page.locator("summary", has_text="Settings").click()
     page.get_by_label("Engines").fill(engine)
     page.get_by_label("Backbone").fill(backbone)
 
 
-def test_learn_review_retrain_try_and_add_a_class(visit, address, colours, small_backbone, tmp_path):
-    colours.results["red"] = [f"/red/{index}.jpg" for index in range(7)] + ["/green/50.jpg"]
-    project, page = Project(tmp_path / "project"), visit(address)
-    configure(page, colours.engine, small_backbone)
-    learn(page, "red")
-    expect(page.locator("#job")).to_contain_text("needs two classes")
-    learn(page, "red, green")
-    expect(page.locator("#classes .card b")).to_have_text(["red", "green"])
-    expect(page.locator("#job")).to_contain_text("Learned in")
-    expect(page.get_by_label("Class names")).to_have_value("")
-
-    page.locator("#classes .card", has_text="red").first.click()
-    hashes = {row["url"].removeprefix(colours.url): row["hash"] for row in project.rows()}
-    stray, unwanted, undone = (
-        page.locator(f"#gallery figure[data-hash='{hashes[path]}']")
-        for path in ("/green/50.jpg", "/red/0.jpg", "/red/1.jpg")
-    )
-    expect(stray).to_be_visible()
-    expect(stray.get_by_role("link")).to_have_attribute("href", f"{colours.url}/page")
-    expect(stray.locator("img")).to_have_js_property("naturalWidth", 64)
-    stray.locator("select").focus()
-    stray.locator("select").select_option("green")
-    expect(stray).to_contain_text("moved to green")
-    unwanted.get_by_role("button", name="Drop").click()
-    undone.get_by_role("button", name="Drop").click()
-    undone.get_by_role("button", name="Undo").click()
-    expect(page.locator("#retrain")).to_have_text("Retrain with 4 changes")
-    before = (project.model_path / "predictor.safetensors").read_bytes()
-    page.locator("#retrain").click()
-    expect(page.locator("#job")).to_contain_text("Retrained in")
-    expect(page.locator(".dropped-pictures")).to_contain_text("dropped by you")
-    expect(stray).to_have_count(0)
-    assert (project.model_path / "predictor.safetensors").read_bytes() != before
-
-    upload(page, picture("green", 99))
-    expect(page.locator("#answer .score span")).to_have_text(["green", "red"])
-    expect(page.locator("#answer .nearest b")).to_have_text(["green"] * 6)
-    upload(page, b"no picture")
-    expect(page.locator("#answer")).to_contain_text("could not be read")
-    page.evaluate(PASTE, list(picture("blue", 99)))
-    expect(page.locator("#answer .score")).to_have_count(2)
-
-    # Learning again, also of the class that the picture left, undoes no decision.
-    learn(page, "blue\nred")
-    expect(page.locator("#classes .card b")).to_have_text(["red", "green", "blue"])
-    decided = [(row["hash"], row["label"], row["status"]) for row in project.rows() if row["decision"]]
-    assert decided == [(hashes["/red/0.jpg"], "red", "dropped"), (hashes["/green/50.jpg"], "green", "kept")]
-    open_tab(page, "Review")
-    page.locator("#chooser").get_by_role("button", name="green").click()
-    expect(stray).to_contain_text("moved from red")
-    open_tab(page, "Try")
-    expect(page.locator("#answer .score span").first).to_have_text("blue")
-
-    open_tab(page, "Results")
-    expect(page.locator(".matrix th[scope=row]")).to_have_text(["blue", "green", "red"])
-    expect(page.locator(".step")).to_have_count(2)
-    page.get_by_label("Test set").fill(str(class_folders(tmp_path / "test", ["red", "blue"], count=3, first=200)))
-    page.get_by_role("button", name="Evaluate").click()
-    expect(page.locator("#results")).to_contain_text("on 6 test pictures")
+def class_names(page):
+    return page.locator(".class h3")
 
 
-def test_learning_shows_its_stages_outlives_a_reload_and_can_be_cancelled(
-    visit, address, colours, small_backbone, tmp_path
-):
-    release = threading.Event()
-    colours.replies["/red/0.jpg"] = lambda request: release.wait(90) and picture("red", 0)
-    page = visit(address)
-    configure(page, colours.engine, small_backbone)
-    learn(page, "red, green")
-    expect(page.locator("#job label", has_text="download")).to_contain_text("/")
-    page.reload()
-    page.get_by_role("button", name="Cancel").click()
-    expect(page.locator("#job")).to_contain_text("Stopping")
-    release.set()
-    expect(page.locator("#job")).to_contain_text("Cancelled")
-    assert Project(tmp_path / "project").classes == []
+def card_of(page, project, ending):
+    (hash,) = {row["hash"] for row in project.rows() if row["url"].endswith(ending)}
+    return page.locator(f"#gallery .card[id$='{hash}']")
 
 
-def test_a_click_is_answered_though_the_stream_of_answers_closes_just_then(visit, address):
-    page = visit(address, before=lambda page: page.add_init_script(HOLD_CLOSINGS))
-    expect(page.get_by_label("Pictures a class")).to_be_enabled()
-    page.evaluate("window.holding = true")
-    open_tab(page, "Results")
-    open_tab(page, "Learn")
-    while not page.evaluate("held.length"):
-        page.wait_for_timeout(50)
-    with page.expect_response("**/queue/join*") as joined:
-        page.locator("#learn").click()
-    joined.value.finished()
-    page.wait_for_timeout(500)  # For the page to take in that the click was queued.
-    page.evaluate("window.holding = false; held.forEach((go) => go())")
-    expect(page.locator(".toast-body")).to_contain_text("Type two names", timeout=20_000)
+def heic(colour):
+    from_pillow(Image.open(io.BytesIO(picture(colour, 99)))).save(buffer := io.BytesIO())
+    return buffer.getvalue()
 
 
-def test_nothing_can_be_typed_that_the_saved_settings_would_overwrite(visit, address):
-    held = []
-    page = visit(address, before=lambda page: page.route("**/queue/join*", lambda r: held.append(r)), wait="#learn")
-    page.get_by_role("button", name="Settings").click()
-    controls = [*map(page.get_by_label, ("Kind of thing", "Pictures a class", "Engines")), page.locator("#learn")]
-    assert [control.is_disabled() for control in controls] == [True] * 4
-    page.route("**/queue/join*", lambda request: request.continue_())
-    for request in held:
-        request.continue_()
-    for control in controls:
-        expect(control).to_be_enabled()
-    expect(page.get_by_label("Pictures a class")).to_have_value("")  # The automatic count.
+def test_a_first_run_outlives_a_reload_and_a_cancel_and_keeps_what_is_typed(visit, colours, small_backbone, tmp_path):
+    release, project = threading.Event(), Project(tmp_path / "project")
+    colours.replies["/red/100.jpg"] = lambda request: release.wait(90) and picture("red", 100)
+    with app_on(project.path) as address:
+        page = visit(address)
+        configure(page, colours.engine, small_backbone)
+        page.get_by_label("Kind of thing").fill("paint")
+        page.get_by_label("Class names").fill("red, green")
+        press(page, "Learn")
+        expect(page.locator("#job label", has_text="download")).to_contain_text("/")
+        page.reload()
+        expect(page.get_by_label("Engines")).to_have_value(colours.engine)
+        press(page.locator("#job"), "Cancel")
+        expect(page.locator("#job")).to_contain_text("Stopping")
+        release.set()
+        expect(page.locator("#job")).to_contain_text("Cancelled")
+        expect(page.get_by_label("Class names")).to_have_value("red, green")
+        assert project.classes == []
+
+        # This tab still shows that message, and a form from before the settings were saved.
+        old_tab, release = visit(address), threading.Event()
+        colours.replies["/blue/100.jpg"] = lambda request: release.wait(90) and picture("blue", 100)
+        page.get_by_label("Class names").fill("red, blue")
+        press(page, "Learn")
+        expect(page.get_by_label("Class names")).to_have_value("")
+        page.get_by_label("Class names").fill("green")
+        press(old_tab.locator("#job"), "Close")
+        expect(old_tab.locator("#job .running")).to_be_visible()
+        release.set()
+        expect(page.locator("#job")).to_contain_text("Learned in")
+        expect(page.get_by_label("Class names")).to_have_value("green")
+
+        page.reload()
+        learn(page, "green")
+        expect(class_names(page)).to_have_text(["red", "blue", "green"])
+        expect(page.get_by_role("article", name="green").get_by_label("Queries")).to_contain_text("green paint")
+        saved = project.settings
+        assert (saved.suffix, saved.engine, saved.backbone) == (["paint"], [colours.engine], [small_backbone])
+
+        colours.replies["/search"] = 403
+        learn(page, "yellow", says="Nothing was learned; the model is unchanged")
+        expect(page.get_by_label("Class names")).to_have_value("yellow")
 
 
-def test_names_stay_text(visit, address, small_backbone, tmp_path, monkeypatch):
+def test_review(visit, project):
+    with app_on(project.path) as address:
+        page = visit(address)
+        follow(page.get_by_role("link", name="Review red"))
+        old_tab, retrain = visit(page.url), page.locator("#retrain")
+        unwanted, moved = card_of(page, project, "/red/0.jpg"), card_of(page, project, "/red/1.jpg")
+        expect(moved.locator("img")).to_have_js_property("naturalWidth", 64)
+        assert moved.locator(".source a").get_attribute("href").endswith("/page")
+
+        # Nothing is saved until a move is confirmed.
+        press(moved, "Move")
+        page.keyboard.press("b")
+        page.keyboard.press("Escape")
+        press(moved, "Move")
+        page.keyboard.press("ArrowDown")
+        page.get_by_label("Class to move to").select_option("green")
+        assert not any(row["decision"] for row in project.rows())
+        page.keyboard.press("Enter")
+        expect(moved).to_contain_text("moved to green")
+        press(card_of(old_tab, project, "/red/1.jpg"), "Drop")
+        expect(card_of(old_tab, project, "/red/1.jpg")).to_contain_text("moved to green")
+        expect(old_tab.locator("#notice")).to_contain_text("had been moved to 'green' meanwhile")
+
+        # A second click does no harm, and neither a card nor the gallery shifts, also at the tenth change.
+        places = "cards => cards.map((each) => [each.offsetLeft, each.offsetTop, each.offsetHeight])"
+        cards, before = page.locator("#gallery .card"), page.locator("#gallery .card").evaluate_all(places)
+        unwanted.get_by_role("button", name="Drop").dblclick()
+        expect(retrain).to_have_text("Retrain with 2 changes")
+        page.get_by_label("Select all").check()
+        press(page.locator(".selection"), "Drop")
+        expect(retrain).to_have_text(f"Retrain with {len(before)} changes")
+        assert len(before) >= 10 and cards.evaluate_all(places) == before
+        page.keyboard.press("z")
+        expect(retrain).to_have_text("Retrain")
+
+        cards.nth(1).locator("img").click()
+        cards.nth(3).locator("img").click(modifiers=["Shift"])
+        expect(page.locator("#selected")).to_have_text("3 selected")
+        page.keyboard.press("k")
+        expect(page.locator("#gallery .badge", has_text="kept by you")).to_have_count(3)
+        page.keyboard.press("z")
+        for key in ("ArrowRight", "d", "ArrowLeft"):
+            page.keyboard.press(key)
+        expect(cards.nth(4)).to_contain_text("dropped by you")
+        expect(cards.nth(4)).to_be_focused()
+        page.keyboard.press("Enter")
+        expect(page.locator("#large img")).to_have_attribute("src", cards.nth(4).locator("img").evaluate("i => i.src"))
+        expect(page.locator("#large img")).to_have_css("object-fit", "contain")
+        page.keyboard.press("u")
+        page.keyboard.press("Escape")
+        expect(retrain).to_have_text("Retrain")
+
+        press(unwanted, "Drop")
+        expect(retrain).to_have_text("Retrain with 1 change")
+        weights = (project.model_path / "predictor.safetensors").read_bytes()
+        run_job(page, retrain.click, "Retrained in")
+        assert (project.model_path / "predictor.safetensors").read_bytes() != weights
+        with page.expect_navigation():
+            page.keyboard.press("t")
+        page.reload()
+        press(unwanted, "Undo")
+        expect(retrain).to_have_text("Retrain with 1 change")
+        follow(page.locator("#shown a", has_text="kept"))
+        follow(unwanted.get_by_role("link", name="More like this"))
+        expect(cards.first).to_have_id(unwanted.get_attribute("id"))
+
+
+def test_try_and_results(visit, project, tmp_path):
+    with app_on(project.path) as address:
+        page = visit(address + "try")
+        choose(page, {"IMG_0001.HEIC": heic("green")})
+        expect(page.locator(".verdict")).to_have_text("green")
+        expect(page.locator(".answer img")).to_have_js_property("naturalWidth", 64)
+        expect(page.locator(".nearest b")).to_have_text(["green"] * 6)
+        choose(page, photos("red", 98) | {"zip.jpg": b"no picture"})
+        expect(page.locator("#tried figcaption b")).to_contain_text(["red", "Could not be read", "green"])
+        page.locator("body").evaluate(TRANSFER, ["paste", list(picture("blue", 99))])
+        expect(page.locator(".verdict")).to_have_text("blue")
+        press(page, "Webcam")
+        press(page, "Take a picture")
+        expect(page.locator(".answer")).to_contain_text("webcam.jpg")
+
+        open_tab(page, "Results")
+        expect(page.locator(".matrix th[scope=row]")).to_have_text(["blue", "green", "red"])
+        expect(page.locator("#tested")).to_contain_text("has not been tested")
+        follow(page.locator(".matrix .right a").first)
+        expect(page.locator("#cell figure").first).to_contain_text("Answer: blue")
+        field, button = page.get_by_label("Test set", exact=True), page.locator(".joined button")
+        button.click()
+        expect(page.locator("#notice")).to_contain_text("Type where the test pictures are")
+        field.fill(str(tmp_path / "nowhere"))
+        run_job(page, button.click, "Not done")
+        test = class_folders(tmp_path / "my test", ["red", "blue", "yellow"], count=3, first=200)
+        field.fill(f'"{test}"')
+        run_job(page, button.click, "Evaluated")
+        open_tab(page, "Learn")
+        open_tab(page, "Results")
+        expect(page.locator("#tested")).to_contain_text(f"on 6 pictures of “{test}”")
+        expect(page.locator("#figures")).to_contain_text("Left out 3 pictures of 'yellow'")
+
+        (test / "red" / "really blue.jpg").write_bytes(picture("blue", 300))
+        press(page, "Upload test photos")
+        dialog = page.locator("#test-photos")
+        dialog.get_by_label("A folder", exact=True).set_input_files(test)
+        run_job(page, lambda: press(dialog, "Evaluate"), "Evaluated")
+        expect(page.locator("#tested")).to_contain_text("on 7 pictures of “my test”")
+        follow(page.locator(".matrix .wrong a"))
+        expect(page.locator("#cell figcaption > *")).to_contain_text(["really blue.jpg", "Class: red", "Answer: blue"])
+        expect(page.locator("#cell img")).to_have_js_property("naturalWidth", 64)
+        project.remove("green")
+        page.reload()
+        expect(page.locator("#tested")).to_contain_text("has not been tested")
+
+
+def test_names_stay_text_and_fit_a_phone(visit, small_backbone, tmp_path):
     names = {MARKUP: "red", FORMULA: "green", TEMPLATE: "blue"}
     class_folders(tmp_path / "pictures", list(names.values()))
     links = [f"{name},pictures/{colour}/{index:03}.jpg" for name, colour in names.items() for index in range(8)]
     (tmp_path / "links.csv").write_text("\n".join(["label,url", *links]))
-    page = visit(address)
-    configure(page, f"table:{tmp_path / 'links.csv'}", small_backbone)
-    learn(page, "\n".join(names))
-    expect(page.locator("#classes .card b")).to_have_text(list(names))
-    open_tab(page, "Review")
-    expect(page.locator("#chooser button")).to_have_text(list(names))
-    page.locator("#gallery select").first.focus()
-    page.locator("#gallery select").first.select_option(TEMPLATE)
-    expect(page.locator("#gallery .badge").first).to_have_text(f"moved to {TEMPLATE}")
-    monkeypatch.setattr(review_tab, "_MOST_CHIPS", 2)  # Many classes get a menu.
-    page.locator("#chooser").get_by_role("button", name=FORMULA).click()
-    for name in (TEMPLATE, MARKUP):
-        page.locator("#chooser select").click()
-        page.locator("#chooser select").select_option(name)
-        expect(page.locator("#gallery figure").first).to_have_attribute("data-label", name)
-        expect(page.locator("#chooser select option").first).to_have_text(name)
-    upload(page, picture("red", 99))
-    expect(page.locator("#answer .nearest b").first).to_have_text(MARKUP)
-    open_tab(page, "Results")
-    expect(page.locator(".matrix th[scope=row]")).to_have_text(sorted(names))
-    page.get_by_label("Test set").fill(MARKUP)
-    page.get_by_role("button", name="Evaluate").click()
-    expect(page.locator(".toast-body")).to_contain_text(MARKUP)
-    assert page.locator("img[src=x]").count() == 0
+
+    def is_sound():
+        return page.evaluate("!document.querySelector('img[src=x]') && document.body.scrollWidth <= innerWidth")
+
+    with app_on(tmp_path / "project") as address:
+        page = visit(address, width=360)
+        configure(page, f"table:{tmp_path / 'links.csv'}", small_backbone)
+        learn(page, "\n".join(names))
+        expect(class_names(page)).to_have_text(list(names))
+        press(page.get_by_role("article", name=MARKUP), "Rename")
+        expect(page.locator("#rename h2")).to_have_text(f"Rename {MARKUP}")
+        assert is_sound()
+        press(page.locator("#rename"), "Cancel")
+        open_tab(page, "Review")
+        expect(page.locator("#chooser a")).to_have_text(list(names))
+        expect(page.locator("#shown a", has_text="dropped")).to_be_in_viewport()
+        press(page.locator("#gallery .card").first, "Move")
+        page.get_by_label("Class to move to").select_option(TEMPLATE)
+        press(page.locator("#move"), "Move")
+        expect(page.locator("#gallery .badge").first).to_have_text(f"moved to {TEMPLATE}")
+        assert is_sound()
+        open_tab(page, "Try")
+        choose(page, photos("red", 99))
+        expect(page.locator(".nearest b").first).to_have_text(MARKUP)
+        assert is_sound()
+        open_tab(page, "Results")
+        expect(page.locator(".matrix th[scope=row]")).to_have_text(sorted(names))
+        page.get_by_label("Test set", exact=True).fill(MARKUP)
+        run_job(page, page.locator(".joined button").click, MARKUP)
+        assert is_sound()

@@ -1,55 +1,62 @@
+import re
 import socket
 
-import httpx
 import pytest
 
-from c2c_hf import Project
 from c2c_hf.app import serve
-from c2c_hf.app.server import running
-from c2c_hf.app.session import LocalSessions
+from c2c_hf.app.session import Owner
 from c2c_hf.core.messages import C2CError
-from tests.support.server import serve as serve_http
-from tests.support.web import class_folders
+from tests.support.web import picture
 
 
-@pytest.fixture(scope="module")
-def served(tmp_path_factory, small_backbone):
-    folder = tmp_path_factory.mktemp("served")
-    project = Project(folder / "project")
-    project.learn(["red", "green"], engine=f"folder:{class_folders(folder / 'input')}", backbone=small_backbone)
-    sessions = LocalSessions(project.path)
-    with pytest.MonkeyPatch.context() as patch:
-        # What a user may have set for other Gradio apps.
-        patch.setenv("GRADIO_SERVER_NAME", "127.0.0.2")
-        patch.setenv("GRADIO_ALLOWED_PATHS", str(folder))
-        with running(sessions) as address, httpx.Client(base_url=address) as client:
-            yield client, sessions.of("")
+def test_nothing_is_served_without_the_token(owner, project):
+    assert owner.http.base_url.host == "127.0.0.1"
+    assert "default-src 'self'" in owner.http.get(f"{owner.token}/learn").headers["Content-Security-Policy"]
+    wrong = "0" * len(owner.token)
+    for path in ("", f"{wrong}/learn", f"{wrong}/picture?hash={project.rows()[0]['hash']}", "é/learn"):
+        reply = owner.http.get(path)
+        assert reply.status_code == 403 and owner.token not in reply.text
+    assert owner.http.post(f"{wrong}/remove", data={"class": "red"}).status_code == 403
+    assert owner.session.job is None
 
 
-def test_it_listens_on_loopback_with_analytics_off(served):
-    client, _ = served
-    assert client.base_url.host == "127.0.0.1"
-    assert client.get("config").json()["analytics_enabled"] is False
-    assert "default-src 'self'" in client.get("").headers["Content-Security-Policy"]
+def test_the_projects_pictures_are_the_only_files_served(owner, project):
+    hash = project.rows()[0]["hash"]
+    assert owner.http.get(f"{owner.token}/picture?hash={hash}").content == project.picture_path(hash).read_bytes()
+    for path in (f"picture?hash={'0' * 64}", "picture?hash=../sheet", "project.json", f"tested?hash={hash}"):
+        assert owner.http.get(f"{owner.token}/{path}").status_code == 404
 
 
-def test_the_projects_pictures_are_the_only_files_served(served):
-    client, session = served
-    row = session.project.rows()[0]
-    assert (
-        client.get(session.picture_url(row["hash"])).content == session.project.picture_path(row["hash"]).read_bytes()
-    )
-    for path in (f"pictures/other/{row['hash']}.jpg", session.picture_url("0" * 64), session.picture_url("..%2Fsheet")):
-        assert client.get(path).status_code == 404
-    with serve_http({"/a.jpg": b"elsewhere"}) as other:
-        for file in (session.project.folder.manifest, session.project.folder.sheet, row["url"], f"{other.url}/a.jpg"):
-            assert client.get(f"gradio_api/file={file}").status_code == 403
-    assert other.paths == []
+def test_an_upload_stays_in_its_folder_and_under_its_limit(owner):
+    def put(name, data=b"x", batch="1"):
+        return owner.http.put(f"{owner.token}/upload", params={"batch": batch, "name": name}, content=data)
+
+    assert [each.status_code for each in (put("../a.jpg"), put("/a.jpg"), put("a.jpg", batch=".."))] == [400] * 3
+    owner.host.uploads.most_file_bytes = 1_000_000
+    assert "over the limit of 1 MB" in put("a.jpg", bytes(1_000_001)).text
+    assert "no picture among" in owner.post("try", owner.upload({"notes.txt": b"words"})).text
+    assert owner.post("try", owner.upload({"no ending": picture("red", 99)})).status_code == 204
 
 
-@pytest.mark.parametrize("header", [{"Host": "site.example"}, {"Origin": "http://site.example"}, {"Origin": "null"}])
-def test_other_sites_pages_are_refused(served, header):
-    assert served[0].get("config", headers=header).status_code == 403
+def test_the_count_of_unapplied_changes_outlives_a_restart(owner, connect, project):
+    keys = [row["key"] for row in project.review.arranged("red")["kept"][:3]]
+    chosen = {"class": "red", "picture": [f"{key} red" for key in keys]}
+    owner.post("decide", chosen | {"action": "drop"})
+    restarted = connect(Owner(project.path))
+    assert "Retrain with 3 changes" in restarted.get("review")
+    assert ">Retrain<" in restarted.post("decide", chosen | {"action": "undo"}).text
+
+
+def test_the_address_holds_the_class_and_the_page(owner, project, monkeypatch):
+    monkeypatch.setattr("c2c_hf.app.review_tab._A_PAGE", 5)
+    keys = [row["key"] for row in project.review.arranged("blue")["kept"]]
+    for page, expected in (("2", keys[5:10]), ("99", keys[10:]), ("²", keys[:5])):
+        assert re.findall('<figure id="(.+?)"', owner.get("review", **{"class": "blue", "page": page})) == expected
+
+
+def test_a_query_is_searched_for_one_class(owner, project):
+    assert "Learned" in owner.job("query", {"class": "blue", "query": "blue sky"})
+    assert [each["queries"] for each in project.record()["classes"].values()][1:] == [["green"], ["blue", "blue sky"]]
 
 
 def test_a_taken_or_impossible_port_and_a_damaged_project_are_named(tmp_path):

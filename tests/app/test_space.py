@@ -1,23 +1,18 @@
 import os
-import subprocess
-import sys
 import sysconfig
-import threading
-from contextlib import closing
-from functools import partialmethod
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
 from c2c_hf import Project
 from c2c_hf.app import visitors
-from c2c_hf.app.server import running
-from c2c_hf.app.visitors import Visitors
-from c2c_hf.core.messages import C2CError
-from tests.app.conftest import finished, open_tab, upload
+from c2c_hf.app.visitors import Visit, Visitors
+from tests.app.conftest import Client, choose, finished, learn, open_tab, photos, started
 from tests.support.hub import loopback_hub
+from tests.support.proxy import proxy_to
 from tests.support.server import under_public_name
-from tests.support.web import class_folders, colour_web, picture
+from tests.support.web import class_folders, colour_web
 
 REPO = "user/colours"
 
@@ -34,100 +29,97 @@ def pushed(tmp_path_factory, small_backbone):
 
 
 @pytest.fixture
-def space(pushed, tmp_path):
+def two(pushed, connect, tmp_path):
+    """Two visitors of one Space."""
     engine = [f"folder:{class_folders(tmp_path / 'web')}"]
-    with closing(Visitors(REPO, REPO, tmp_path / "visitors", engine)) as space:
-        yield space
+    first = connect(Visitors(REPO, REPO, tmp_path / "visitors", engine), "a" * 32)
+    return first, Client(first.host, "b" * 32, first.http)
 
 
-def test_the_pushed_folder_starts_without_the_installed_package(pushed, visit, tmp_path):
+@pytest.fixture
+def links_are_public(monkeypatch):
+    """The dataset's links are on loopback, where a Space never goes."""
+    create = Visit.__init__
+    monkeypatch.setattr(
+        Visit, "__init__", lambda self, *more: create(self, *more) or setattr(self, "allow_private_hosts", True)
+    )
+
+
+def test_the_pushed_folder_runs_as_a_space_behind_a_proxy_that_drops_connections(pushed, visit, tmp_path):
     folder = pushed.repos["space", REPO].save(tmp_path / "space")
+    script, engine = (folder / "app.py").read_text(), f"folder:{class_folders(tmp_path / 'web')}"
+    assert 'pushed["dataset"])' in script
+    (folder / "app.py").write_text(script.replace('pushed["dataset"])', f'pushed["dataset"], engine=[{engine!r}])'))
     # -S leaves out the hooks through which this package is installed. The folder of app.py comes before the libraries.
     libraries = os.pathsep.join(map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
-    environment = os.environ | pushed.environment | {"PYTHONPATH": libraries, "HF_HUB_CACHE": str(tmp_path / "empty")}
-    command = [sys.executable, "-S", "app.py"]
-    with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            page = visit(process.stdout.readline().removeprefix("The app is at ").split()[0])
-            upload(page, picture("green", 99))
-            expect(page.locator("#answer .score span")).to_have_text(["green", "red"])
-            open_tab(page, "Learn")
-            expect(page.locator("#classes")).to_contain_text("This model knows 2 classes")
-            assert page.get_by_role("button", name="Settings").count() == page.get_by_label("Test set").count() == 0
-        finally:
-            process.terminate()
+    environment = {"PYTHONPATH": libraries, "HF_HUB_CACHE": str(tmp_path / "empty"), "SPACE_ID": REPO}
+    with started("-S", "app.py", cwd=folder, environment=environment) as address, proxy_to(address) as proxy:
+        for path in ("config", "gradio_api/file=app.py"):
+            assert httpx.get(address + path, follow_redirects=True).status_code == 404
+        page, other = visit(proxy.url), visit(proxy.url)
+        open_tab(page, "Learn")
+        expect(page.locator("#classes")).to_contain_text("This model knows 2 classes")
+        assert page.get_by_label("Engines").count() == 0
+        page.get_by_label("Keep this model's classes").uncheck()
+        learn(page, "blue, yellow")
+
+        open_tab(page, "Try")
+        proxy.down = True
+        choose(page, photos("blue", 99))
+        expect(page.locator("#offline")).to_be_visible()
+        proxy.down = False
+        expect(page.locator(".score span")).to_have_text(["blue", "yellow"])
+        page.goto(proxy.url, wait_until="commit")  # As when the Hub's page is reloaded.
+        expect(page.locator(".score span")).to_have_text(["blue", "yellow"])
+        choose(other, photos("green", 99))
+        expect(other.locator(".score span")).to_have_text(["green", "red"])
 
 
-def test_what_one_visitor_teaches_no_other_sees(space, visit, monkeypatch):
-    monkeypatch.setattr(Project, "learn", partialmethod(Project.learn, allow_private_hosts=True))
-    with running(space) as address:
-        first, second = visit(address), visit(address)
-        open_tab(first, "Learn")
-        expect(first.get_by_label("Pictures a class")).to_have_value(str(visitors.MOST_PER_CLASS))
-        first.get_by_label("Class names").fill("blue")
-        first.locator("#learn").click()
-        expect(first.locator("#classes .card b")).to_have_text(["green", "red", "blue"])
-        for page, classes in ((first, 3), (second, 2)):
-            upload(page, picture("blue", 99))
-            expect(page.locator("#answer .score")).to_have_count(classes)
-        open_tab(second, "Review")
-        expect(second.locator("#gallery")).to_contain_text("No pictures to review")
-        shown = second.request.get(address + first.locator("#classes img").first.get_attribute("src"))
-        assert shown.ok
-        left, leave = threading.Event(), space.leave
-        monkeypatch.setattr(space, "leave", lambda session_id: (leave(session_id), left.set()))
-        first.close()
-        assert left.wait(90)
-        assert second.request.get(shown.url).status == 404
-        second.close()
-
-
-def test_the_pushed_classes_are_fetched_once_and_reviewed_apart(space, pushed, monkeypatch):
-    monkeypatch.setattr(Project, "learn", partialmethod(Project.learn, allow_private_hosts=True))
+def test_the_pushed_classes_are_fetched_once_and_reviewed_apart(two, pushed, links_are_public):
     requests = []
-    for session_id in ("a", "b"):
-        space.learn(session_id, [], {"extend": True})
-        assert finished(space.of(session_id)).report
+    for visitor, names in zip(two, ("blue", ""), strict=True):
+        assert "No pictures to review" in visitor.get("review")
+        assert "Learned" in visitor.job("learn", {"extend": "yes", "names": names})
         requests.append(len(pushed.web.requests))
     assert requests[0] == requests[1]
-    first, second = space.of("a"), space.of("b")
-    assert first.project.settings.suffix == ["paint"]
-    first.decide("red", next(row["hash"] for row in first.project.rows() if row["label"] == "red"), "drop")
-    assert not any(row["decision"] for row in second.project.rows())
-    space.leave("a")
-    second.retrain()  # Queued behind the clearing up.
-    assert finished(second).report
-    assert not first.project.path.exists()
-    assert space.with_token(first.token) is None
+    first, second = (each.session.project for each in two)
+    assert (first.classes, second.classes) == (["green", "red", "blue"], ["green", "red"])
+    assert first.settings.suffix == ["paint"]
+    two[0].post("decide", {"action": "drop", "picture": f"{first.review.arranged('red')['kept'][0]['key']} red"})
+    assert (first.review.unapplied(), second.review.unapplied()) == (1, 0)
+    assert two[0].http.get(f"{two[1].token}/picture?hash={first.rows('blue')[0]['hash']}").status_code == 404
+    assert "only be kept at the start" in two[0].post("learn", {"extend": "yes"}).text
 
 
-def test_a_visitor_cannot_name_engines_files_or_private_hosts(space, pushed, tmp_path):
-    asked = len(pushed.web.requests)
-    options = {"engine": [pushed.web.engine], "labelled": str(tmp_path / "web"), "backbone": ["elsewhere"]}
-    space.learn("a", ["red", "blue"], options | {"allow_private_hosts": True, "head": "finetune"})
-    assert finished(space.of("a")).report
-    project = space.of("a").project
+def test_a_visitor_cannot_name_engines_files_or_private_hosts(two, pushed, tmp_path):
+    (first, second), asked = two, len(pushed.web.requests)
+    options = {"engine": pushed.web.engine, "labelled": tmp_path / "web", "backbone": "elsewhere", "head": "finetune"}
+    assert "Learned" in first.job("learn", options | {"names": "red, blue", "allow_private_hosts": "yes"})
+    project = first.session.project
     assert {row["engine"] for row in project.rows()} == {"folder"}
-    assert (project.settings.labelled, project.settings.head) == ([], "gda")
-    space.learn("b", ["blue"], {"extend": True, "allow_private_hosts": True})  # The dataset's links are on loopback.
-    assert "No pictures" in finished(space.of("b")).error
+    assert not project.settings.labelled and project.settings.head == "gda"
+    assert first.post("evaluate", {"test": tmp_path / "web"}).status_code == 400
+
+    said = second.job("learn", {"names": "blue", "extend": "yes"})  # To a Space, the dataset's links are dead.
+    assert "This model's classes cannot be kept" in said and "green" not in said
     assert len(pushed.web.requests) == asked
-    assert space.of("b").model.labels == ["green", "red"]
+    assert (second.session.model.labels, second.session.lessons) == (["green", "red"], 0)
 
 
-def test_learning_is_capped(space, monkeypatch):
-    many = [f"class {index}" for index in range(visitors.MOST_CLASSES - 1)]
-    for names, options in ((many, {"extend": True}), (["a", "b"], {"per_class": 41}), (["a"], {"suffix": ["x", "y"]})):
-        with pytest.raises(C2CError, match="install c2c-hf"):
-            space.learn("a", names, options)
+def test_learning_is_capped_and_a_refusal_costs_no_turn(two, monkeypatch):
+    (first, second), many = two, ",".join(f"class {index}" for index in range(visitors.MOST_CLASSES - 1))
     monkeypatch.setattr(visitors, "MOST_LESSONS", 1)
     monkeypatch.setattr(visitors, "MOST_LEARNERS", 1)
-    space.learn("a", ["red", "blue"], {})
-    finished(space.of("a"))
-    with pytest.raises(C2CError, match="turns at learning"):
-        space.learn("a", ["green"], {})
-    with pytest.raises(C2CError, match="Too many visitors"):
-        space.learn("b", ["red", "blue"], {})
+    for values in ({"names": many, "extend": "yes"}, {"per_class": 41}, {"suffix": "x, y"}):
+        assert "install c2c-hf" in first.post("learn", {"names": "a, b"} | values).text
+    for _ in range(8):
+        assert "Not done" in first.job("learn", {"names": "red, " + "x" * 1000})
+    assert "Learned" in first.job("learn", {"names": "red, blue"})
+    assert "turns at learning" in first.post("learn", {"names": "green"}).text
+    assert "Too many visitors" in second.post("learn", {"names": "red, blue"}).text
+
     monkeypatch.setattr(visitors, "IDLE_SECONDS", -1)
-    space.learn("b", ["red", "blue"], {})
-    assert space.of("a").project.classes == []
+    folder = first.session.project.path
+    second.post("learn", {"names": "red, blue"})
+    assert finished(second.session).succeeded  # It was queued behind the clearing up.
+    assert not folder.exists() and first.session.project.classes == []
