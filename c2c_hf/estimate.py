@@ -11,7 +11,7 @@ import numpy as np
 
 from c2c_hf.clean.auto import clean_auto
 from c2c_hf.clean.verdicts import shows_something_else
-from c2c_hf.core.examples import Examples, Verdicts
+from c2c_hf.core.examples import Examples, FitSettings, Verdicts
 from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.core.pictures import UnreadablePicture
 from c2c_hf.core.predictors import Layers
@@ -41,18 +41,10 @@ def estimate(examples: Examples, result: Fit, refit: Callable[[Examples], Fit], 
     """`result` is the fit of all `examples`, and `refit` fits some of them in the same way."""
     if result.tuned is not None:
         return HeldOut(why_none="it would take a second fine-tuning")
-    matrix = FeatureMatrix(examples)
-    rows = matrix.order[matrix.sample(np.ones(len(matrix), bool), _ROWS, least=_LEAST_SAMPLED)]
-    sample = examples.take(rows)
-    if result.tuning.clean == "auto":
-        copy_groups, junk = _copies_and_junk(result.verdicts, rows)
-    else:  # Another cleaner keeps junk, or drops it together with the model's mistakes.
-        copy_groups, junk = _copies_and_junk(clean_auto(sample, result.tuning), np.arange(len(rows)))
-    sample = replace(sample, copy_groups=copy_groups)
-    fold, tested = split(sample.labels, copy_groups, junk)
+    sample, fold, tested = sample_in_folds(examples, result.verdicts if result.tuning.clean == "auto" else None)
 
     # A head that is trained in a loop is too slow for more than one fold.
-    folds = 1 if result.history else int(np.clip(_ROWS // len(rows), 1, _FOLDS))
+    folds = 1 if result.history else int(np.clip(_ROWS // len(fold), 1, _FOLDS))
     if (tested & (fold < folds)).sum() < _FEWEST:
         return _TOO_FEW
     held, logits = [], []
@@ -71,7 +63,22 @@ def estimate(examples: Examples, result: Fit, refit: Callable[[Examples], Fit], 
 
     test = sample.take(np.concatenate(held))
     sizes = np.bincount(examples.labels, result.verdicts.weights > 0, len(examples.names))
-    return _scored(test, np.vstack(logits), result, sizes, trained_on=float((fold != 0).sum() / len(matrix)))
+    return _scored(test, np.vstack(logits), result, sizes, trained_on=float((fold != 0).sum() / len(examples.labels)))
+
+
+def sample_in_folds(examples: Examples, verdicts: Verdicts | None = None) -> tuple[Examples, np.ndarray, np.ndarray]:
+    """The examples, or a sample if they are many, and what `split` says of them.
+
+    `verdicts` are those of the cleaner auto. Another keeps junk, or drops it together with the model's mistakes.
+    """
+    matrix = FeatureMatrix(examples)
+    rows = matrix.order[matrix.sample(np.ones(len(matrix), bool), _ROWS, least=_LEAST_SAMPLED)]
+    sample = examples.take(rows)
+    if verdicts:
+        copy_groups, junk = _copies_and_junk(verdicts, rows)
+    else:
+        copy_groups, junk = _copies_and_junk(clean_auto(sample, FitSettings()), np.arange(len(rows)))
+    return replace(sample, copy_groups=copy_groups), *split(sample.labels, copy_groups, junk)
 
 
 def _copies_and_junk(verdicts: Verdicts, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -183,12 +190,16 @@ def _margin(right: float, pictures: int, doubt: float = 0) -> float:
     return float(_Z * (p * (1 - p) / count + doubt * (p / count) ** 2) ** 0.5)
 
 
+def paired_margin(hits: np.ndarray, other_hits: np.ndarray) -> float:
+    """Of the difference between two accuracies, by Agresti and Min. Only pictures on which the two differ widen it."""
+    wins, losses, count = (hits & ~other_hits).sum() + 0.5, (~hits & other_hits).sum() + 0.5, len(hits) + 2
+    return float(_Z * (wins + losses - (wins - losses) ** 2 / count) ** 0.5 / count)
+
+
 def _compared(hits: np.ndarray, by_name: np.ndarray, doubt: float) -> ZeroShot:
-    """The lead's margin is Agresti and Min's for paired answers. Only pictures on which the two differ widen it."""
-    wins, losses, count = (hits & ~by_name).sum() + 0.5, (~hits & by_name).sum() + 0.5, len(hits) + 2
     return ZeroShot(
         accuracy=float(by_name.mean()),
         margin=_margin(by_name.sum(), len(hits), doubt),
         lead=float(hits.mean() - by_name.mean()),
-        lead_margin=float(_Z * (wins + losses - (wins - losses) ** 2 / count) ** 0.5 / count),
+        lead_margin=paired_margin(hits, by_name),
     )

@@ -13,7 +13,9 @@ from c2c_hf.core.messages import C2CError
 
 def export(
     folder: Annotated[Path, typer.Argument(help="A new folder, or an earlier export.")],
-    format: Annotated[str, typer.Option("--as", metavar="FORMAT", help="links (a dataset of links).")] = "links",
+    format: Annotated[
+        str, typer.Option("--as", metavar="FORMAT", help="links (a dataset) or onnx (the model).")
+    ] = "links",
     small: Annotated[bool, typer.Option("--small", help="Train a small model to imitate the full one.")] = False,
     project: ProjectOption = DEFAULT_PROJECT,
     json: JsonOption = False,

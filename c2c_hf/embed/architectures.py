@@ -27,7 +27,7 @@ _CROP_PCT: dict[str, dict[str, Any]] = {
 }
 _PIXEL_VALUES = ("resample", "do_rescale", "rescale_factor", "do_normalize", "image_mean", "image_std")
 UNCROPPED_TIMM = {"crop_mode": "squash", "crop_pct": 1.0}  # What `uncropped` does, for timm's `pretrained_cfg`.
-_LONGEST_RATIO = 8
+LONGEST_RATIO = 8
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _with_defaults(processor: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
 
 def trim(image: Image.Image) -> Image.Image:
     """The middle of a thin strip, whose shorter side could not be enlarged without gigabytes."""
-    left, top = (max(0, length - _LONGEST_RATIO * min(image.size)) // 2 for length in image.size)
+    left, top = (max(0, length - LONGEST_RATIO * min(image.size)) // 2 for length in image.size)
     return image.crop((left, top, image.width - left, image.height - top)) if left or top else image
 
 

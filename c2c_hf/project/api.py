@@ -338,7 +338,7 @@ class Project:
 
         Args:
             folder: A new or empty folder, or an earlier export, which is replaced.
-            format: "links" writes the links of the kept pictures as a dataset.
+            format: "links" writes the links of the kept pictures as a dataset, and "onnx" the model as one file.
             small: Where the format holds a model, train a small one to imitate it.
 
         Returns:

@@ -3,13 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from c2c_hf.core.messages import C2CError, Progress
 from c2c_hf.export.destination import Destination
 from c2c_hf.project import sharing
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.store import Store
+from c2c_hf.publish.files import Files
+
+if TYPE_CHECKING:
+    from c2c_hf.project.model_export import ExportedModel
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,16 @@ class ExportResult(Protocol):
     def summary(self) -> str: ...
 
 
+def export_onnx(job: ExportJob, extra: Files | None = None) -> "ExportedModel":
+    """`extra` holds further files to write beside the model."""
+    from c2c_hf.project.model_export import export_model
+
+    return export_model(job, extra or {})
+
+
 FORMATS: dict[str, Callable[[ExportJob], ExportResult]] = {
     "links": lambda job: sharing.export_links(job.store, job.destination.folder),
+    "onnx": export_onnx,
 }
 MODEL_FORMATS = ("onnx", "web")  # These have a small version.
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from c2c_hf import publish
+from c2c_hf.core.advice import RETRAIN
 from c2c_hf.core.files import atomic_folder
 from c2c_hf.core.messages import C2CError
 from c2c_hf.model import is_intact
@@ -30,18 +31,20 @@ def push(folder: Folder, repo: str, *, private: bool, dry_run: bool, space: bool
         publish.check_push(repo)
     with held(folder) as store:
         rows = Rows(store)
-        if rows.any_stale() or saved_fit_id(folder) != last_fit(store).id:
-            raise C2CError(
-                "Pictures were kept, dropped or withdrawn since the model was made. Run `c2c retrain` first."
-            )
-        if not is_intact(folder.model):
-            raise C2CError(f"A file in {folder.model} is missing or damaged. Run `c2c retrain` first.")
+        require_current_model(folder, store)
         send = publish.plan_push if dry_run else publish.push
         pushed = send(repo, folder.model, record(store), rows, private=private, space=space)
         pushed.warnings.extend(_unchecked(store))
         if dry_run:
             _write_preview(folder, pushed)
         return pushed
+
+
+def require_current_model(folder: Folder, store: Store) -> None:
+    if Rows(store).any_stale() or saved_fit_id(folder) != last_fit(store).id:
+        raise C2CError(f"Pictures were kept, dropped or withdrawn since the model was made. {RETRAIN.opening} first.")
+    if not is_intact(folder.model):
+        raise C2CError(f"A file in {folder.model} is missing or damaged. {RETRAIN.opening} first.")
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -80,27 +81,35 @@ def candidate_rows(store: Store, classes: Sequence[Category]) -> TrainingRows:
     return TrainingRows(classes, np.concatenate(parts))
 
 
-def fit_all(store: Store, pipeline: Pipeline, classes: Sequence[Category]) -> Fit:
-    """Also estimates its accuracy."""
+def training_examples(
+    store: Store, pipeline: Pipeline, classes: Sequence[Category]
+) -> tuple[Examples, TrainingRows, np.ndarray]:
+    """What a full fit sees, the rows that those are, and the table of the avoided rows."""
     rows, avoided = _without_avoided(candidate_rows(store, classes), pipeline)
     if len(rows.classes) < 2:
         raise TooFewClasses
     examples = pipeline.embed(rows.examples(pipeline.pictures))
     if len(rows.table) < UPDATE_FROM:  # An update reads the fast features, so a project that has updates keeps to them.
         examples = pipeline.unmerged_if_hard(examples)
-    tuning, network = store.state.settings.tuning, pipeline.backbones[0].classifier
+    return examples, rows, avoided
+
+
+def fit_as_project(store: Store, pipeline: Pipeline, examples: Examples, **options: Any) -> Fit:
+    """With the project's settings, and adapted to its unlabelled pictures. `options` are those of `fit`."""
+    result = fit(examples, store.state.settings.tuning, **options)
     unlabelled = [pipeline.pictures.get(hash) for hash in store.unlabelled]
+    return adapt_fit(result, examples, pipeline.features(unlabelled, exact=True)) if unlabelled else result
 
-    def adapted(result: Fit, examples: Examples) -> Fit:
-        return adapt_fit(result, examples, pipeline.features(unlabelled, exact=True)) if unlabelled else result
 
-    def refit(some: Examples) -> Fit:
-        return adapted(fit(some, tuning, novelty=False), some)
-
-    result = adapted(fit(examples, tuning, network=network, progress=pipeline.progress), examples)
+def fit_all(store: Store, pipeline: Pipeline, classes: Sequence[Category]) -> Fit:
+    """Also estimates its accuracy."""
+    examples, rows, avoided = training_examples(store, pipeline, classes)
+    refit = partial(fit_as_project, store, pipeline, novelty=False)
+    network = pipeline.backbones[0].classifier
+    result = fit_as_project(store, pipeline, examples, network=network, progress=pipeline.progress)
     save_held_out(store, estimate(examples, result, refit, pipeline.progress))
     _write(store, [category.id for category in store.state.classes], rows.table, avoided, result)
-    _save_summary(store, result if len(rows.table) >= UPDATE_FROM and not unlabelled else None)
+    _save_summary(store, result if len(rows.table) >= UPDATE_FROM and not store.unlabelled else None)
     return result
 
 

@@ -28,10 +28,13 @@ def to_int8(matrix: np.ndarray, levels: int = 127) -> tuple[np.ndarray, np.ndarr
 
 
 class Graph:
-    """With `compact`, each `matrix` is stored in one byte a weight, and a runtime expands it while loading."""
+    """`compact` is for a file: each `matrix` is stored in fewer bytes, and a runtime expands it while loading.
 
-    def __init__(self, *, compact: bool = False) -> None:
-        self.compact = compact
+    With `unsigned`, integer products are of unsigned bytes. That is slower on x86, but all 8 bits are safe everywhere.
+    """
+
+    def __init__(self, *, compact: bool = False, unsigned: bool = False) -> None:
+        self.compact, self.unsigned = compact, unsigned
         self._nodes: list[NodeProto] = []
         self._inputs: list[ValueInfoProto] = []
         self._outputs: list[ValueInfoProto] = []
@@ -61,10 +64,12 @@ class Graph:
         self._constants[name] = np.asarray(array, order="C")
         return name
 
-    def matrix(self, weight: np.ndarray) -> Value:
-        """A constant of floats with a row for each output."""
+    def matrix(self, weight: np.ndarray, *, sensitive: bool = False) -> Value:
+        """A constant of floats with a row for each output. If compact, a weight takes a byte, or two if `sensitive`."""
         if not self.compact:
             return self.constant(floats(weight))
+        if sensitive:
+            return self.op("Cast", weight.astype(np.float16), to=TensorProto.FLOAT)
         rounded, scale = to_int8(weight)
         # Runtimes fold Cast and Mul into a constant. DequantizeLinear they would run again for every picture.
         return self.op("Mul", self.op("Cast", rounded, to=TensorProto.FLOAT), scale[:, None])

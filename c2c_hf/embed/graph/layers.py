@@ -44,14 +44,14 @@ class Encoder:
             "LayerNormalization", x, *(affine or [np.ones(self.shape.width, np.float32)]), epsilon=self.shape.epsilon
         )
 
-    def product(self, x: Value, weight: np.ndarray) -> Value:
+    def product(self, x: Value, weight: np.ndarray, *, sensitive: bool = True) -> Value:
         """x times the transpose of `weight`, in floats."""
-        return self.graph.op("Gemm", x, self.graph.matrix(weight), transB=1)
+        return self.graph.op("Gemm", x, self.graph.matrix(weight, sensitive=sensitive), transB=1)
 
     def linear(self, x: Value, name: str, *, normed: bool = False) -> Value:
         graph, weight = self.graph, self.weights[f"{name}.weight"]
         if weight.dtype != np.int8:
-            y = self.product(x, weight)
+            y = self.product(x, weight, sensitive=self.shape.family == "siglip" and name.startswith("0."))
         elif normed:
             y = self._int8_product(x, _NORMED_RANGE, name)
         else:
@@ -70,10 +70,12 @@ class Encoder:
 
     def _int8_product(self, x: Value, limit: float, name: str) -> Value:
         """For an `x` within `limit` of zero. Each runtime makes these four nodes a rounding and one int8 kernel."""
-        graph, step = self.graph, (floats(limit / 127), np.int8(0))
+        graph, zero = self.graph, np.uint8(128) if self.graph.unsigned else np.int8(0)
+        step = floats(limit / 127), zero
         rounded = graph.op("DequantizeLinear", graph.op("QuantizeLinear", x, *step), *step)
         weight, scale = self.weights[f"{name}.weight"], self.weights[f"{name}.scale"]
-        expanded = graph.op("DequantizeLinear", weight, scale, np.zeros(len(scale), np.int8), axis=0)
+        weight = weight.view(np.uint8) + zero if graph.unsigned else weight
+        expanded = graph.op("DequantizeLinear", weight, scale, np.full(len(scale), zero), axis=0)
         return graph.op("Gemm", rounded, expanded, transB=1)
 
     def _attend(self, query: Value, key: Value, value: Value, bias: Operand | None) -> Value:

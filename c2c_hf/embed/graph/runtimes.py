@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -49,6 +49,16 @@ def has_bf16() -> bool:
     return _core().get_property("CPU", "INFERENCE_PRECISION_HINT") == import_openvino().Type.bf16
 
 
+def open_session(model: bytes, initializers: Mapping[str, Any] = {}) -> Any:
+    """A session of ONNX Runtime that takes one core for each call."""
+    runtime = import_onnxruntime()
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3  # Errors only.
+    options.add_external_initializers(list(initializers), list(initializers.values()))
+    return runtime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
 def on_onnxruntime(graph: "Graph") -> Compiled:
     runtime = import_onnxruntime()
     model, weights = graph.without_weights()
@@ -59,12 +69,8 @@ def on_onnxruntime(graph: "Graph") -> Compiled:
         tensor.data_location = tensor.EXTERNAL
         tensor.external_data.add(key="location", value="memory")
     del model.graph.input[len(model.graph.input) - len(weights) :]
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3  # Errors only.
-    values = [runtime.OrtValue.ortvalue_from_numpy(array) for array in weights.values()]
-    options.add_external_initializers(list(weights), values)
-    session = runtime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    values = {name: runtime.OrtValue.ortvalue_from_numpy(array) for name, array in weights.items()}
+    session = open_session(model.SerializeToString(), values)
     names = [described.name for described in model.graph.input]
     return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
 

@@ -47,8 +47,8 @@ def add_vision(
     """Adds a native backbone to `graph`, and returns one row: its features, then CLIP's embedding aligned with text.
 
     `pixels` is one resized picture, [side, side, 3], from 0 to 255. With `int8` the products are of integers, and
-    their weights have `bits` bits. Only 7 are safe on every processor: without VNNI, x86 sums pairs of products in
-    16 bits, which full bytes overflow.
+    their weights have `bits` bits. Unless the graph is unsigned, only 7 are safe on every processor: without VNNI,
+    x86 sums pairs of products in 16 bits, which full bytes overflow.
     """
     shape, preprocessing = Shape.of(vision.config, "vision"), _preprocessing(vision)
     weights = _quantised(vision, shape, bits) if int8 else tower(vision.tensors(), shape)

@@ -1,0 +1,1 @@
+from tests.support.backbones import folders, pictures  # noqa: F401
