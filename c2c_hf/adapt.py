@@ -11,6 +11,7 @@ from typing import cast
 
 import numpy as np
 
+from c2c_hf.core import advice
 from c2c_hf.core.examples import Examples, Features
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.predictors import Layers, joined
@@ -35,7 +36,9 @@ _CLASS_BIAS = 3.0  # In logits: how far a domain shift as large as a class's spr
 def adapt_fit(result: Fit, examples: Examples, unlabelled: Sequence[Features]) -> Fit:
     head = result.head
     if result.tuned is not None or not isinstance(head, Layers) or len(head.layers) > 1 or head.aligned:
-        raise C2CError(f"adapt cannot refine this {result.tuning.head} head: learn with --head gda, linear or ncm.")
+        raise C2CError(
+            f"adapt refines the heads gda, linear and ncm, and cannot refine {result.tuning.head}; {advice.USUAL_HEAD}."
+        )
     logits = head.logits(unlabelled)
     if refusal := _refusal(logits):
         return replace(result, warnings=[*result.warnings, f"The model was not adapted: {refusal}"])

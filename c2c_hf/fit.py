@@ -9,6 +9,7 @@ import numpy as np
 from c2c_hf.clean import CLEANERS
 from c2c_hf.clean.auto import clean_auto, clean_matrix
 from c2c_hf.clean.cosine_rule import CosineRuleSettings
+from c2c_hf.core import advice
 from c2c_hf.core.examples import Examples, Features, FitSettings, Verdicts
 from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.core.pictures import Picture
@@ -115,9 +116,7 @@ def fit(
     verdicts = _spare_trusted(clean_matrix(matrix) if cleaner is clean_auto else cleaner(examples, tuning), examples)
     by_name = tuning.head in _READ_NAMES and any(features.text for features in examples.features)
     if not (verdicts.weights.any() or by_name):
-        raise C2CError(
-            " ".join(["Cleaning dropped every picture: try other queries or --clean none.", *verdicts.warnings])
-        )
+        raise C2CError(" ".join([f"Cleaning dropped every picture: {advice.NO_CLEANING}.", *verdicts.warnings]))
     progress("clean", 1, 1)
 
     trained = Trained(Layers([]))

@@ -7,6 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from c2c_hf.clean.outliers import odd_classes
+from c2c_hf.core import advice
 from c2c_hf.core.examples import Verdicts
 from c2c_hf.stats.matrix import FeatureMatrix
 
@@ -80,7 +81,7 @@ def troubled_classes(matrix: FeatureMatrix, reasons: np.ndarray) -> list[str]:
         elif odd[label]:
             warnings.append(
                 f'The results for "{name}" are unlike those for the other classes, and this backbone cannot read its '
-                f"name to check them. Look at the contact sheet. If they are wrong: {_better_query(matrix, label)}"
+                f"name to check them. Look at {advice.CONTACT_SHEET}. If they are wrong: {_better_query(matrix, label)}"
             )
     return _capped(warnings)
 
@@ -88,11 +89,13 @@ def troubled_classes(matrix: FeatureMatrix, reasons: np.ndarray) -> list[str]:
 def _better_query(matrix: FeatureMatrix, label: int) -> str:
     name, suffix = matrix.names[label], matrix.suffixes[label]
     if suffix:
-        return f'Try --query "{name}=WORDS", with words that describe it or with another name for it.'
+        return (
+            f"{advice.OTHER_QUERY.about(name, opening=True)}, with words that describe it or with another name for it."
+        )
     usual = Counter(filter(None, matrix.suffixes)).most_common(1)
     if usual:
-        return f'Try --query "{name}={name} {usual[0][0]}".'
-    return f'Try --suffix KIND or --query "{name}={name} KIND", where KIND is what it is: "cat", say, or "phone".'
+        return advice.THIS_QUERY.about(name, f"{name} {usual[0][0]}", opening=True) + "."
+    return f'{advice.WITH_KIND.about(name, opening=True)}, where KIND is what it is: "cat", say, or "phone".'
 
 
 def _capped(warnings: list[str]) -> list[str]:

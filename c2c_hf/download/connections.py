@@ -20,6 +20,7 @@ from urllib3.exceptions import LocationValueError
 from urllib3.util import Url, parse_url
 from urllib3.util.connection import create_connection
 
+from c2c_hf.core import advice
 from c2c_hf.core.messages import C2CError
 from c2c_hf.download.hosts import HOST_LIMIT
 from c2c_hf.download.records import Failure
@@ -203,4 +204,4 @@ def check_proxied(host: str) -> None:
 
 
 def _refusal() -> Failure:
-    return Failure("refused", "private address (--allow-private-hosts permits it)")
+    return Failure("refused", f"private address ({advice.ALLOW_PRIVATE})")

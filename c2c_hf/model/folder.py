@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from c2c_hf.core import advice
 from c2c_hf.core.files import atomic_folder, read_folder, write_json
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.predictors import Layers, Predictor, to_arrays
@@ -38,7 +39,7 @@ class Manifest:
         if not (folder / MANIFEST).exists():
             if (folder / PREDICTOR).exists():
                 raise _damaged(folder / MANIFEST)
-            raise C2CError(f"{folder} holds no model of ours: it has no {MANIFEST}. Make one with `c2c learn`.")
+            raise C2CError(f"{folder} holds no model of ours: it has no {MANIFEST}. To make one, {advice.LEARN}.")
         with _checking(folder / MANIFEST):
             fields = load_settings(folder / MANIFEST)
         if fields.get("format") != FORMAT:
@@ -118,7 +119,7 @@ def _unredacted(value: object) -> object:
 def _damaged(file: Path) -> C2CError:
     return C2CError(
         f"{file} is missing or damaged: it is not what was saved. "
-        "Make the model again with `c2c retrain`, or download it again."
+        f"{advice.RETRAIN.opening} to make the model again, or download it again."
     )
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Concatenate, Literal, ParamSpec, overload
 import numpy as np
 
 from c2c_hf.config import LearnOptions, RunOptions, Settings
+from c2c_hf.core import advice
 from c2c_hf.core.database import DamagedDatabase
 from c2c_hf.core.files import folder_exists
 from c2c_hf.core.messages import C2CError, Progress, silent
@@ -134,7 +135,7 @@ class Project:
             stamp = status.st_ino, status.st_mtime_ns
         if not folder_exists(self.model_path):
             self.require_learned()
-            raise C2CError(f"{self.path} has no model; make it again with `c2c retrain`.")
+            raise C2CError(f"{self.path} has no model; {advice.RETRAIN} to make it again.")
         if self.folder.manifest.exists():
             self.folder.format()  # It refuses a newer one.
         if self._model is None or stamp is None or self._model[0] != stamp:
@@ -387,7 +388,7 @@ class Project:
     def require_learned(self) -> None:
         """Raise a `C2CError` if the project has no classes yet."""
         if not self._state().classes:
-            raise C2CError(f"{self.path} has learned nothing yet; run `c2c learn NAMES` first, or give --project.")
+            raise C2CError(f"{self.path} has learned nothing yet; {advice.LEARN_FIRST}.")
 
     def _state(self) -> State:
         with self.folder.reading() as store:

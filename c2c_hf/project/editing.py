@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from c2c_hf.config import Settings
+from c2c_hf.core import advice
 from c2c_hf.core.classlist import ClassSpec, check_classes, class_key
 from c2c_hf.core.database import DamagedDatabase
 from c2c_hf.core.messages import C2CError, Progress
@@ -163,7 +164,7 @@ def refresh(folder: Folder, allow_private_hosts: bool, progress: Progress) -> Re
             _remove_model(folder, store)
         warnings += notes + last_fit(store).warnings
     if answers["refused"]:
-        warnings.insert(0, f"{answers['refused']:,} links are private; add --allow-private-hosts.")
+        warnings.insert(0, f"{answers['refused']:,} links are private; {advice.ALLOW_PRIVATE}.")
     if answers["passing"]:
         warnings.insert(0, f"{answers['passing']:,} links did not answer and were kept; refresh again later.")
     unchecked = answers["passing"] + answers["refused"]

@@ -6,6 +6,7 @@ from itertools import chain
 
 import numpy as np
 
+from c2c_hf.core import advice
 from c2c_hf.core.files import atomic
 from c2c_hf.core.messages import C2CError, Progress, counted, listed
 from c2c_hf.core.pictures import Picture, UnreadablePicture
@@ -70,7 +71,7 @@ def _leak_warning(folder: Folder, model: Classifier, pictures: Sequence[Picture]
     except UnreadablePicture as error:
         return (
             f"The test pictures could not be compared with the training pictures ({error}), so the figure is kept "
-            "off the model's card. Run `c2c learn` to restore the project's copies."
+            f"off the model's card. {advice.LEARN.opening} to restore the project's copies."
         )
     if not seen:
         return None

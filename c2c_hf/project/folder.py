@@ -9,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from c2c_hf.core import advice
 from c2c_hf.core.database import DATABASE, connect, explained, transaction
 from c2c_hf.core.files import atomic, read_json, recover_folder, write_json
 from c2c_hf.core.messages import C2CError
@@ -18,7 +19,9 @@ from c2c_hf.embed import forget
 from c2c_hf.project.store import DOCUMENTS, IRREPLACEABLE, Store, create_tables, create_triggers
 
 FORMAT = 2
-_WAY_BACK = "Run `c2c retrain`, which makes again whatever can be. Failing that, restore the file from a backup."
+_WAY_BACK = (
+    f"{advice.RETRAIN.opening}, which makes again whatever can be. Failing that, restore the file from a backup."
+)
 # A document that is set while files may be waiting to be deleted. It lists the classes that were just removed.
 _SWEEP = "sweep"
 
@@ -53,7 +56,7 @@ class Folder:
             if self.manifest.exists():
                 raise C2CError(
                     f"{self.manifest} is damaged or not a c2c project ({error!r}); "
-                    "restore it or choose another --project."
+                    f"restore it or {advice.OTHER_PROJECT}."
                 ) from error
             if (self.store / "tables").is_dir() and (self.store / "lock").exists():
                 raise self._lost(self.manifest, "is missing") from None
@@ -143,7 +146,7 @@ class Folder:
         try:
             lock = FileLock(self.store / "lock", timeout=1).acquire()
         except Timeout:
-            raise Busy(f"Another run is using {self.root}; wait for it to end, or choose another --project.") from None
+            raise Busy(f"Another run is using {self.root}; wait for it to end, or {advice.OTHER_PROJECT}.") from None
         with lock:
             yield
 
@@ -219,15 +222,15 @@ class Folder:
 
     def _refuse_strangers_files(self) -> None:
         if self.root.is_file():
-            raise C2CError(f"{self.root} is a file; give --project a folder.")
+            raise C2CError(f"{self.root} is a file; {advice.OTHER_PROJECT}.")
         # A run that was killed at once leaves a store with nothing in it but the lock.
         used = self.store.is_file() or any(path.name != "lock" for path in self.store.glob("[!.]*"))
         for path in (self.model, self.sheet, *[self.store] * used):
             if path.exists():
-                raise C2CError(f"{path} is not ours and would be overwritten; choose another --project.")
+                raise C2CError(f"{path} is not ours and would be overwritten; {advice.OTHER_PROJECT}.")
 
     def _lost(self, path: Path, trouble: str) -> C2CError:
         return C2CError(
             f"{path} {trouble}. It held the project's classes, settings and decisions: restore it from a backup, or "
-            f"learn the classes again in a new --project. `c2c predict --model {self.model}` does not need it."
+            f"{advice.NEW_PROJECT}. {advice.PREDICT_WITH.about(str(self.model), opening=True)}."
         )

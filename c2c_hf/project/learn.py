@@ -57,7 +57,9 @@ def learn(folder: Folder, options: LearnOptions, progress: Progress) -> Report:
         with_own = own.class_ids
         collector.start(tasks)
         if "engine" in vars(options) and tasks and all(task.lacking(settings) == 0 for task in tasks):
-            warnings.append("These classes have their pictures, so nothing was searched; raise --per-class for more.")
+            warnings.append(
+                f"These classes have their pictures, so nothing was searched; {advice.MORE_PICTURES} for more."
+            )
         gainers = collector.collect(tasks)
 
         # 4. Look at what came, and steer. No model is fitted for that.
@@ -218,7 +220,7 @@ def _failures(empty: Sequence[Task], pipeline: Pipeline) -> list[str]:
     elif pipeline.searcher.failed:
         cause = " ".join(pipeline.searcher.failures)
     else:
-        cause = "The search found nothing: check the spelling, or try another --suffix or --engine."
+        cause = f"The search found nothing: check the spelling, or {advice.OTHER_WORDS}."
     lines = []
     if new := [task.category.name for task in empty if not task.category.searches]:
         lines.append(f"No pictures for {listed(new, 20)}, which {'was' if len(new) == 1 else 'were'} not saved.")
@@ -231,7 +233,7 @@ def _search_warnings(tasks: Sequence[Task], settings: Settings, pipeline: Pipeli
     wanted, top_k, automatic = settings.wanted, settings.top_k, settings.automatic
     warnings = pipeline.searcher.warnings if "searcher" in vars(pipeline) else []
     if wanted and top_k and top_k > wanted and "top_k" in vars(options) and "per_class" not in vars(options):
-        warnings.append(f"The project's --per-class {wanted} caps --top-k {top_k}; raise it to take more hits.")
+        warnings.append(f"The project takes {wanted} pictures a class; {advice.MORE_PICTURES} to use all {top_k} hits.")
     least = _FEW if automatic else wanted or 0
     told = (task for task in tasks if task.gained or not automatic)
     short = [f"{task.category.name} {task.have}" for task in told if task.have < least and "tried" not in task.search]

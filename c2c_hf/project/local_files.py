@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from c2c_hf.core import advice
 from c2c_hf.core.classlist import class_key, folder_keys
 from c2c_hf.core.database import transaction
 from c2c_hf.core.messages import counted, listed
@@ -68,7 +69,7 @@ def follow_files(folder: Folder, store: Store, pictures: PictureStore, warnings:
     for root, names in absent.items():
         warnings.append(
             f"{root} no longer has pictures of {listed(names)}, so the project's copies were used. "
-            "`c2c remove` forgets a class."
+            f"{advice.REMOVE_CLASS}."
         )
     if gone:
         paths = listed([url for _, url in gone], 3, str)
@@ -146,6 +147,6 @@ def recover_pictures(folder: Folder, store: Store, hashes: Collection[str], pict
     if unlabelled := lost.intersection(store.unlabelled if lost else ()):
         store.unlabelled = set(store.unlabelled) - unlabelled
         warnings.append(
-            f"The copies of {counted(len(unlabelled), 'unlabelled picture')} were lost; run `c2c adapt` again."
+            f"The copies of {counted(len(unlabelled), 'unlabelled picture')} were lost; {advice.ADAPT} again."
         )
     return warnings

@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from c2c_hf.core import advice
 from c2c_hf.core.classlist import class_key
 from c2c_hf.core.files import read_json
 from c2c_hf.core.messages import C2CError
@@ -52,7 +53,7 @@ def copy_format_1(manifest_path: Path, tables: Path, store: Store) -> None:
         except (OSError, pa.ArrowException) as error:
             raise _DamagedTable(
                 f"{path} is missing or damaged ({' '.join(str(error).split())}). It holds the project's {name}: "
-                "restore it from a backup, or learn the classes again in a new --project."
+                f"restore it from a backup, or {advice.NEW_PROJECT}."
             ) from error
 
     try:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from c2c_hf.core import advice
 from c2c_hf.core.database import transaction
 from c2c_hf.core.files import json_bytes
 from c2c_hf.core.pictures import UnreadablePicture
@@ -69,7 +70,7 @@ def _refit(folder: Folder, store: Store, pipeline: Pipeline, warnings: list[str]
         if len(filled | {hit.class_id for hit, _ in store.lost_links()}) >= 2:
             raise TooFewClasses(
                 f"So many of the pictures in {folder.pictures.folder} are missing or damaged that fewer than two "
-                "classes have any. Run `c2c learn` to fetch them again."
+                f"classes have any. {advice.LEARN.opening} to fetch them again."
             )
         raise TooFewClasses
     empty = [category.name for category in store.state.classes if category.id not in filled]  # Warnings name them.

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 
 from c2c_hf import __version__
 from c2c_hf.clean.verdicts import SOMETHING_ELSE
+from c2c_hf.core import advice
 from c2c_hf.core.files import read_json
 from c2c_hf.core.messages import counted, listed
 from c2c_hf.project.folder import Folder
@@ -124,7 +125,8 @@ def report(folder: Folder, store: Store, warnings: Sequence[str] = (), failures:
     lost = {name: counts["dropped"][LOST] for name, counts in classes.items() if LOST in counts["dropped"]}
     remedy = [
         f"The project's copies of {counted(sum(lost.values()), 'picture')} of {listed(list(lost))} were missing from "
-        f"{folder.pictures.folder} or damaged, so the model does without them. Run `c2c learn` to fetch them again."
+        f"{folder.pictures.folder} or damaged, so the model does without them. "
+        f"{advice.LEARN.opening} to fetch them again."
     ]
     held_out = last_held_out(store)
     return Report(

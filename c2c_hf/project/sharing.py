@@ -60,8 +60,8 @@ def _unchecked(store: Store) -> list[str]:
     if last_fit(store).screened_by or not store.web_links("", 1):
         return []
     return [
-        "The web pictures were not checked for explicit content. `c2c retrain` checks them if the backbone reads text, "
-        "as the default one does."
+        f"The web pictures were not checked for explicit content. {RETRAIN.opening}, which checks them if the "
+        "backbone reads text, as the default one does."
     ]
 
 

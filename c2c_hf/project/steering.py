@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from c2c_hf.core import advice
 from c2c_hf.core.classlist import class_key
 from c2c_hf.core.messages import listed
 from c2c_hf.project.collecting import Collector, Sample, Task
@@ -157,7 +158,8 @@ def _adopt(collector: Collector, suspect: _Suspect, trial: Task, links: set[str]
         category.searches[0]["kind"] = suspect.kind
         collector.warnings.append(
             f"{category.name!r} first found something unlike the other classes, so it was learned from "
-            f"{listed(_texts(trial))}. If you meant the first, learn it again with a --suffix that says what it is."
+            f"{listed(_texts(trial))}. If you meant the first, learn it again with {advice.A_SUFFIX} that "
+            "says what it is."
         )
 
 
@@ -168,7 +170,8 @@ def _give_up(collector: Collector, suspect: _Suspect) -> None:
         like = f" as {suspect.kind!r}" if suspect.kind else ""
         collector.warnings.append(
             f"The pictures of {name!r} were not recognised{like}, and searching for {tried} found nothing better, so "
-            f'it was learned as it came. If the contact sheet shows the wrong thing, use --query "{name}=WORDS".'
+            f"it was learned as it came. If {advice.CONTACT_SHEET} shows the wrong thing, "
+            f"{advice.OTHER_QUERY.about(name)}."
         )
         return
     if suspect.spared or collector.settings.clean != "auto":
@@ -176,7 +179,8 @@ def _give_up(collector: Collector, suspect: _Suspect) -> None:
         task.search["ended"] = "exhausted"
     (collector.warnings if task.have else collector.failures).append(
         f"The results for {name!r} mostly show something else, and searching again for {tried} found nothing better. "
-        f'The wrong pictures are not learned. Give it other words with --query "{name}=WORDS", or pictures of your own.'
+        f"The wrong pictures are not learned. {advice.OTHER_QUERY.about(name, opening=True)}, or give it pictures of "
+        "your own."
     )
 
 

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from c2c_hf.config import Settings
+from c2c_hf.core import advice
 from c2c_hf.core.classlist import MAX_CLASSES, class_key
 from c2c_hf.core.database import Table
 from c2c_hf.core.messages import C2CError
@@ -117,7 +118,7 @@ class State:
     def category(self, name: str) -> Category:
         if category := self.by_key().get(class_key(name)):
             return category
-        raise C2CError(f"The project has no class {name!r}; `c2c classes` lists the ones it has.")
+        raise C2CError(f"The project has no class {name!r}; {advice.LIST_CLASSES}.")
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from c2c_hf.core import advice
 from c2c_hf.core.files import json_bytes, read_json
 from c2c_hf.core.messages import C2CError
 from c2c_hf.model.folder import MANIFEST
@@ -109,5 +110,5 @@ def _refuse_private_features(record: Record, links: LinkCounts) -> None:
     if record["settings"].get("head") == "knn" and (private := sum(links.left_out.values())):
         raise C2CError(
             f"A knn model holds the features of every picture, and {private:,} of these pictures are private. "
-            "Run `c2c learn --head gda`, then push again."
+            f"{advice.USUAL_HEAD.opening}, then push again."
         )

@@ -187,7 +187,7 @@ def _pictures(
 ) -> tuple[dict[int, Picture], list[str]]:
     links = dict.fromkeys(cell for cell in cells if isinstance(cell, str) and _LINK.match(cell))
     if links and download is None:
-        raise C2CError("These labelled pictures are links, which only `c2c run` downloads. Give a folder of pictures.")
+        raise C2CError("These labelled pictures are links, which only a recipe downloads. Give a folder of pictures.")
     fetched = download(list(links)) if links and download else {}
     roots = [root.resolve() for root in roots]
     found, unreadable = {}, []

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from datetime import date
 
+from c2c_hf.core import advice
 from c2c_hf.core.classlist import ClassSpec, class_key
 from c2c_hf.core.messages import C2CError
 from c2c_hf.readers.tables import lies_within, parse_date
@@ -64,7 +65,7 @@ def parse_filters(since: When, until: When, licence: Licence) -> tuple[date | No
     first = parse_date(since) if since else None
     last = parse_date(until, end=True) if until else None
     if first and last and first > last:
-        raise C2CError(f"The date range starts ({first}) after it ends ({last}); swap --since and --until.")
+        raise C2CError(f"The date range starts ({first}) after it ends ({last}); swap the two dates.")
     if not licence:
         return first, last, None
     licence = licence if isinstance(licence, str) else ",".join(licence)
@@ -95,6 +96,6 @@ def refuse_explicit(query: Query) -> None:
     plain = "".join(letter for letter in letters if unicodedata.category(letter) not in ("Mn", "Cf"))
     if found := _EXPLICIT.search(_ORDINARY.sub("", " ".join(re.findall(r"[^\W_]+", plain)))):
         raise C2CError(
-            f"The query {query.text!r} has the explicit word {found[0]!r}, so nothing was sent. Keep the label and "
-            "give it another query, such as a Latin name, in a --classes file with the columns name,query."
+            f"The query {query.text!r} has the explicit word {found[0]!r}, so nothing was sent. "
+            f"{advice.QUERY_IN_FILE.opening}."
         )

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
+from c2c_hf.core import advice
 from c2c_hf.core.messages import C2CError
 from c2c_hf.search.engines import ENGINES
 from c2c_hf.search.engines.base import WebEngine
@@ -37,7 +38,7 @@ class Searcher:
 
     def __init__(self, engine_specs: Sequence[str] | None, cache: Path | None, *, top_k: int | None = None) -> None:
         if top_k is not None and top_k < 1:
-            raise C2CError(f"--top-k must be at least 1, not {top_k}.")
+            raise C2CError(f"top_k must be at least 1, not {top_k}.")
         self._top_k = top_k
         self._notes: dict[str, None] = {}
         self._sources = [Source(spec, open_engine(spec), cache, self._warn) for spec in resolve_engines(engine_specs)]
@@ -112,7 +113,9 @@ class Searcher:
             if not able:
                 can = [name for name, kind in ENGINES.items() if issubclass(kind, WebEngine) and needed <= kind.filters]
                 folder = ", or folder: with a sub-folder for each date" if needed == {"date"} else ""
-                raise C2CError(f"{cause}; use --engine with {', '.join(can)} or table: with such a column{folder}.")
+                raise C2CError(
+                    f"{cause}; {advice.THESE_ENGINES} {', '.join(can)} or table: with such a column{folder}."
+                )
             self._warn(f"Left out: {cause}.")
         return able
 

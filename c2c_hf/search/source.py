@@ -11,6 +11,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from c2c_hf.core import advice
 from c2c_hf.core.files import read_json, write_json
 from c2c_hf.core.messages import listed
 from c2c_hf.search.blocks import BlockDetector, is_short, is_unnamed, repeats
@@ -185,7 +186,7 @@ class Source:
         self._incomplete[query.text] = None
         incomplete = f"The search for {listed(list(self._incomplete))} is incomplete"
         after = "It was not asked again in this run" if self._down else incomplete
-        self.failure = f"{self.spec} {error}. {after}; try later, or choose another --engine."
+        self.failure = f"{self.spec} {error}. {after}; try later, or {advice.OTHER_ENGINE}."
 
 
 def _passes(hit: Hit, query: Query) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from c2c_hf.core import advice
 from c2c_hf.core.examples import Examples, Verdicts
 from c2c_hf.train.history import Epoch
 from c2c_hf.train.settings import SelectorSettings
@@ -152,7 +153,7 @@ class Selection:
         found, left = self._counts(self._training), self._counts(self._training & kept)
         warnings = [
             f"{self._tuning.clean} kept only {left[label]} of the {found[label]} pictures of {self._names[label]!r}:"
-            " look at them, or try --clean auto."
+            f" look at them, or {advice.AUTO_CLEANING}."
             for label in np.flatnonzero((left < found) & ((left == 1) | (4 * left <= found))).tolist()
         ]
         if self._tuning.drop and self._tuning.drop_rate and not drop_rate(epoch.number, self._tuning):

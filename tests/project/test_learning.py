@@ -273,7 +273,7 @@ def test_top_k_is_not_capped_by_the_default_count(tmp_path, small_backbone):
     options = {"engine": "folder:in", "backbone": small_backbone, "clean": "none", "head": "ncm", "top_k": 103}
     assert Project("a").learn(["red", "green"], **options).classes["red"]["downloaded"] == 103
     assert Project("b").learn(["red", "green"], **options, per_class=5).classes["red"]["downloaded"] == 5
-    assert "caps --top-k 50" in Project("b").learn(top_k=50).warnings[0]
+    assert "raise --per-class to use all 50 hits" in Project("b").learn(top_k=50).warnings[0]
 
 
 def test_a_remembered_setting_of_another_head_is_not_refused(learn):

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any, ClassVar, Protocol
 
+from c2c_hf.core import advice
 from c2c_hf.core.messages import C2CError
 from c2c_hf.search.records import Page, Query
 from c2c_hf.search.web import Web, without_secrets
@@ -69,7 +70,7 @@ class WebEngine(Engine):
             key = f", and reads its key from {cls.variables[0]}" if cls.variables else ""
             raise C2CError(f"The engine {cls.name} takes nothing after its name{key}.")
         if cls.variables and not cls.from_environment():
-            raise C2CError(f"The engine {cls.name} needs {cls.needs}; set it, or choose another --engine.")
+            raise C2CError(f"The engine {cls.name} needs {cls.needs}; set it, or {advice.OTHER_ENGINE}.")
         return ""
 
     def close(self) -> None:

@@ -4,6 +4,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from c2c_hf.core import advice
 from c2c_hf.core.classlist import class_key, folder_keys
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import picture_files
@@ -49,7 +50,9 @@ class Folder(Engine):
     def _hint(self, query: Query) -> list[str]:
         for child in self._folders[:_HINTS_FROM]:
             if self._of_class(child, query):
-                return [f"folder: has its classes one level deeper, as in {child}; give that path, or a --suffix."]
+                return [
+                    f"folder: has its classes one level deeper, as in {child}; give that path, or {advice.A_SUFFIX}."
+                ]
         return []
 
     def _pictures(self, parent: Path, query: Query, date: str | None = None) -> list[Hit]:
