@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from c2c_hf.core.classlist import ClassSpec
     from c2c_hf.core.messages import Progress
     from c2c_hf.model import Classifier, Prediction
+    from c2c_hf.model.inbox import Sorted
     from c2c_hf.project import Project
     from c2c_hf.publish import Exported, Pushed
     from c2c_hf.report.records import ClassCounts, Evaluation, Neighbour, Rebuilt, Record, Refreshed, Report, Row, Step
@@ -33,10 +34,11 @@ __all__ = [
     "Report",
     "Row",
     "Settings",
+    "Sorted",
     "Step",
 ]
 
-_MODULES = ("core.messages", "core.classlist", "config", "model", "report.records", "publish", "project")
+_MODULES = ("core.messages", "core.classlist", "config", "model", "model.inbox", "report.records", "publish", "project")
 
 
 def __getattr__(name: str) -> Any:

@@ -8,13 +8,13 @@ from typing import Annotated
 import typer
 
 from c2c_hf import __version__
-from c2c_hf.cli import console, engines, learn, manage, run, serve, sharing, use
+from c2c_hf.cli import console, engines, learn, manage, predict, run, serve, sharing, use
 from c2c_hf.core.decoding import silence_decoder_warnings
 from c2c_hf.core.messages import C2CError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for _command in (
-    *(learn.learn, use.predict, use.evaluate, learn.demo, use.app, serve.serve),
+    *(learn.learn, predict.predict, use.evaluate, learn.demo, use.app, serve.serve),
     *(manage.label, manage.forget),
     *(manage.classes, manage.rename, manage.remove, manage.decide, manage.retrain, manage.adapt, manage.refresh),
     *(engines.engines, sharing.export, sharing.push, sharing.rebuild, run.run),

@@ -24,6 +24,16 @@ if TYPE_CHECKING:
 DEFAULT_PROJECT = Path("c2c-project")
 ProjectOption = Annotated[Path, typer.Option("--project", metavar="DIR", help="The project folder.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
+ModelOption = Annotated[
+    str | None, typer.Option("--model", metavar="ID", help="A model folder or Hub id, in place of a project.")
+]
+NoneOfTheseOption = Annotated[
+    bool, typer.Option("--none-of-these", help='Answer "none of these" for a picture unlike every class.')
+]
+StrictnessOption = Annotated[
+    float | None,
+    typer.Option("--strictness", metavar="N", help="How readily, from 0 (never) to 5. --none-of-these is 3."),
+]
 PrivateHostsOption = Annotated[
     bool, typer.Option("--allow-private-hosts", help="Let links point at loopback or private addresses.")
 ]

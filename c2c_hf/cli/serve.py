@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from c2c_hf.cli import console
-from c2c_hf.cli.console import DEFAULT_PROJECT, ProjectOption
+from c2c_hf.cli.console import DEFAULT_PROJECT, ModelOption, NoneOfTheseOption, ProjectOption, StrictnessOption
 
 
 def serve(
@@ -14,12 +14,9 @@ def serve(
     host: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Default: 127.0.0.1. With 0.0.0.0, other machines can ask.")
     ] = None,
-    model: Annotated[
-        str | None, typer.Option(metavar="ID", help="A model folder or Hub id, in place of a project.")
-    ] = None,
-    none_of_these: Annotated[
-        bool, typer.Option("--none-of-these", help='Answer "none of these" for a picture unlike every class.')
-    ] = False,
+    model: ModelOption = None,
+    none_of_these: NoneOfTheseOption = False,
+    strictness: StrictnessOption = None,
     max_mb: Annotated[int, typer.Option(metavar="N", min=1, help="The largest request, in megabytes.")] = 20,
     max_queue: Annotated[int, typer.Option(metavar="N", min=1, help="The most requests held at once.")] = 64,
     project: ProjectOption = DEFAULT_PROJECT,
@@ -31,7 +28,8 @@ def serve(
     if not model:
         _ = Project(project).model  # It says what a project without a model lacks.
     with listen(host or "127.0.0.1", port) as listener, suppress(KeyboardInterrupt):
-        live = LiveModel(model or Project(project).model_path, none_of_these=none_of_these, log=console.note)
+        name = model or Project(project).model_path
+        live = LiveModel(name, none_of_these=none_of_these, strictness=strictness, log=console.note)
         app = build_app(live, Limits(max_mb, max_queue), loopback_only=not host)
         if host:
             console.warn(["The server has no login: whoever can reach this address can use the model."])

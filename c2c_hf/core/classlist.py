@@ -4,13 +4,18 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain, count
 
 from c2c_hf.core.messages import C2CError
 
 MAX_CLASSES = 25_000
 MAX_CHARACTERS = 200  # Of a name, a suffix or a query.
 MAX_QUERIES = 100  # Queries times suffixes, for one class.
+# Where sorting puts the pictures that it gives no class. They are never read as class folders.
+UNSURE_FOLDER, UNRELATED_FOLDER = SET_ASIDE_FOLDERS = "_unsure", "_none of these"
 
+_WINDOWS_DEVICES = re.compile(r"^(con|prn|aux|nul|(com|lpt)\d)(?=\.|$)", re.IGNORECASE)
+_MOST_NAME_BYTES = 200  # File systems allow 255. The rest is for a number or a suffix.
 _NOT_IN_FILE_NAMES = re.compile(r'[/\\:*?"<>|]')
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")  # Pasted from web pages and word processors.
 CONTROL_CHARACTERS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -36,6 +41,23 @@ def folder_keys(name: str) -> list[str]:
     """The keys of a class's folder, best first: `AC/DC` is `AC:DC` from macOS's Finder, `AC_DC` or `ACDC`."""
     spellings = (name, name.replace("/", ":"), *(_NOT_IN_FILE_NAMES.sub(gap, name) for gap in (" ", "")))
     return list(dict.fromkeys(map(class_key, spellings)))
+
+
+def folder_names(classes: Sequence[str]) -> dict[str, str]:
+    """A folder's name for each class. No two differ only in letter case, which some file systems ignore."""
+    names, taken = {}, set(SET_ASIDE_FOLDERS)
+    for name in classes:
+        spellings = chain([file_name(name)], (f"{file_name(name)} ({number})" for number in count(2)))
+        names[name] = next(spelling for spelling in spellings if spelling.casefold() not in taken)
+        taken.add(names[name].casefold())
+    return names
+
+
+def file_name(text: str) -> str:
+    """Any text as one visible name that Linux, macOS and Windows all accept."""
+    name = _NOT_IN_FILE_NAMES.sub("_", CONTROL_CHARACTERS.sub("_", unicodedata.normalize("NFC", text)))
+    name = name.encode()[:_MOST_NAME_BYTES].decode(errors="ignore").strip()
+    return _WINDOWS_DEVICES.sub(r"\1_", re.sub(r"^\.|\.$", "_", name)) or "_"
 
 
 def check_classes(specs: Iterable[ClassSpec]) -> list[ClassSpec]:

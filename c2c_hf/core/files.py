@@ -111,6 +111,27 @@ def unless_read_only() -> Iterator[None]:
             raise
 
 
+def output_file(name: str | os.PathLike[str], suffix: str) -> Path:
+    """A file that the user named for a result. Call it before long work.
+
+    Only a file of the same kind may be replaced, since `--csv *.jpg` names the first of the user's pictures.
+    """
+    path = Path(name).expanduser()
+    if path.exists() and not (path.is_file() and path.suffix.lower() == suffix):
+        raise C2CError(
+            f"{path} exists and is no {suffix} file, so it is not replaced. Give a name such as out{suffix}."
+        )
+    check_writable(path.parent)
+    return path
+
+
+def check_writable(folder: Path) -> None:
+    """Raise unless the folder can be written to, or made."""
+    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise C2CError(f"{nearest} is not a folder that can be written to. Name another place.")
+
+
 def json_bytes(value: Any) -> bytes:
     return (json.dumps(value, indent=1, ensure_ascii=False) + "\n").encode()
 

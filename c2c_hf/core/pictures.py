@@ -60,19 +60,27 @@ class Picture:
 
 def picture_files(folder: Path) -> list[Path]:
     """The pictures under a folder, sorted: files with a picture's suffix, and others that start like a picture."""
-    found: list[Path] = []
-    visited = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        real = Path(parent).resolve()
-        if real in visited:  # A link that leads back up.
-            folders.clear()
-            continue
+    return list(each_picture_file(folder))
+
+
+def each_picture_file(folder: Path, skipping: Path | None = None) -> Iterator[Path]:
+    """As `picture_files`, holding only the names in the folders that it is inside. It does not enter `skipping`."""
+    visited = {skipping.resolve()} - {folder.resolve()} if skipping else set()
+
+    def walk(parent: Path) -> Iterator[Path]:
+        if (real := parent.resolve()) in visited:  # A link that leads back up.
+            return
         visited.add(real)
-        skipped = _PROJECT_OUTPUTS if "project.json" in names and "store" in folders else ()
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in ("__MACOSX", *skipped))
-        paths = (Path(parent, name) for name in names if not name.startswith(".") and name not in skipped)
-        found += (path for path in paths if path.is_file() and _is_picture(path))
-    return sorted(found)
+        _, folders, names = next(os.walk(parent), ("", [], []))
+        skipped = ("__MACOSX", *(_PROJECT_OUTPUTS if "project.json" in names and "store" in folders else ()))
+        are_folders = set(folders)
+        for name in sorted(name for name in folders + names if not name.startswith(".") and name not in skipped):
+            if name in are_folders:
+                yield from walk(parent / name)
+            elif (path := parent / name).is_file() and _is_picture(path):
+                yield path
+
+    return walk(folder)
 
 
 def shrink(data: bytes, size: int, max_pixels: int = MAX_PIXELS) -> bytes:

@@ -1,16 +1,16 @@
 """Answering with a saved model of any kind."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NotRequired, TypedDict
+from typing import NotRequired, TypedDict, TypeVar
 
 import numpy as np
 
 from c2c_hf.core.examples import Features
 from c2c_hf.core.files import folder_exists, read_folder
 from c2c_hf.core.messages import C2CError, Progress, counted, listed, silent
+from c2c_hf.core.notebook import shown_progress
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.predictors import Layers, Predictor, from_arrays
 from c2c_hf.core.vectors import softmax
@@ -19,12 +19,13 @@ from c2c_hf.embed.checkpoint import locate
 from c2c_hf.embed.encoder import Replaced, VisionEncoder
 from c2c_hf.embed.storage import load_tensors
 from c2c_hf.model.folder import NOVELTY, PREDICTOR, Manifest, loads_in_stock_pipeline, read_stock_head
-from c2c_hf.model.inputs import Input, Inputs, expand, to_picture
-from c2c_hf.stats.ood import OodDetector
+from c2c_hf.model.inputs import Chunk, Inputs, expand, in_chunks
+from c2c_hf.stats.ood import STRICTEST, STRICTNESS, OodDetector
+
+T = TypeVar("T")
 
 NONE_OF_THESE = "none of these"
 _CLOSE_CALL = 0.3  # In logits: twice the largest error seen from bf16.
-_CHUNK = 128  # Pictures from URLs are held in memory, so they go through this many at a time.
 
 
 class Score(TypedDict):
@@ -40,7 +41,9 @@ class Prediction(TypedDict):
     Keys:
         image: Its path or URL, or "image N" for the Nth input if that has no name.
         label: The likeliest label, "none of these" if that was asked for and applies, or None if it was unreadable.
-        score: The likeliest label's probability, or None if it was unreadable.
+        score: The label's probability, or None if it was unreadable. For "none of these" it is no probability, but
+            runs from 0.5 for a picture at the border to 1 for one far beyond it.
+        unsure: Whether the label is a class whose score is below `min_score`. Absent if none was given.
         top: The likeliest labels, best first. Absent if it was unreadable.
         error: Why it could not be read. Absent otherwise.
     """
@@ -48,8 +51,33 @@ class Prediction(TypedDict):
     image: str
     label: str | None
     score: float | None
+    unsure: NotRequired[bool]
     top: NotRequired[list[Score]]
     error: NotRequired[str]
+
+
+@dataclass(frozen=True)
+class Question:
+    """What is asked about each picture. The fields are arguments of `Classifier.predict`."""
+
+    top: int = 1
+    strictness: float | None = 0  # None is the default one, for a model that has a detector.
+    min_score: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.top < 1:
+            raise C2CError(f"top is how many labels to give: 1 or more, not {self.top}.")
+        if not 0 <= (self.strictness or 0) <= STRICTEST:
+            raise C2CError(f"The strictness runs from 0 to {STRICTEST}, and cannot be {self.strictness:g}.")
+        if self.min_score is not None and not 0 <= self.min_score <= 1:
+            raise C2CError(f"The least score runs from 0 to 1, such as 0.8, and cannot be {self.min_score:g}.")
+
+    @classmethod
+    def of(cls, top: int, none_of_these: bool, strictness: float | None, min_score: float | None) -> "Question":
+        """An unrelated picture can have any score, so a `min_score` also asks for "none of these"."""
+        if strictness is None and (none_of_these or min_score is None):
+            strictness = STRICTNESS * none_of_these
+        return cls(top, strictness, min_score)
 
 
 @dataclass(frozen=True)
@@ -135,7 +163,7 @@ class Classifier:
         Raises:
             C2CError: A picture is unreadable, or the model has been saved with other weights since it was opened.
         """
-        return self._answer(pictures, cache, progress, failures)[0]
+        return self._scores_and_features(pictures, cache, progress, failures)[0]
 
     def predict(
         self,
@@ -143,8 +171,10 @@ class Classifier:
         *,
         top: int = 1,
         none_of_these: bool = False,
+        strictness: float | None = None,
+        min_score: float | None = None,
         allow_private_hosts: bool = False,
-        progress: Progress = silent,
+        progress: Progress | None = None,
     ) -> list[Prediction]:
         """Label pictures. One that cannot be read gets an "error", and does not stop the others.
 
@@ -153,87 +183,88 @@ class Classifier:
                 `datasets.Dataset`.
             top: How many of the likeliest labels to list under "top".
             none_of_these: Give the label "none of these" to a picture that is unlike every class.
+            strictness: How readily to give that label, from 0 (never) to 5. It overrules `none_of_these`, which is 3.
+            min_score: Mark an answer "unsure" if its score is below this. It also turns `none_of_these` on.
             allow_private_hosts: Also fetch URLs on this machine or its private network.
-            progress: Called with a stage's name, the number done and the total.
+            progress: Called with a stage's name, the number done and the total. By default a notebook shows a bar.
 
         Returns:
             A `Prediction` for each picture, in the order given. All come from one version of the model.
         """
-        named = list(expand(images))
+        question, named = Question.of(top, none_of_these, strictness, min_score), list(expand(images))
+        report = progress or shown_progress()
+
+        def predict_all(model: Classifier) -> list[Prediction]:
+            model.check(question)
+            rows: list[Prediction] = []
+
+            def within_chunk(stage: str, done: int, total: int) -> None:
+                report("predict", len(rows) + done, len(named))
+
+            for chunk in in_chunks(named, allow_private_hosts=allow_private_hosts):
+                rows.extend(model.answer(chunk, question, within_chunk))
+                report("predict", len(rows), len(named))
+            return rows
+
+        return self.with_one_version(predict_all)
+
+    def with_one_version(self, job: Callable[["Classifier"], T]) -> T:
+        """Run `job` on this model. If its weights were replaced before they were read, start again on the new one."""
         model = self
         while True:
             try:
-                return model._predict_all(named, top, none_of_these, allow_private_hosts, progress)
-            except Replaced:  # Weights are read at the first picture, and ours are gone: the new model answers.
+                return job(model)
+            except Replaced:
                 model = self.from_pretrained(self.backbones[0].encoder.root)
 
-    def _predict_all(
-        self,
-        named: Sequence[tuple[str, Input]],
-        top: int,
-        none_of_these: bool,
-        allow_private_hosts: bool,
-        progress: Progress,
-    ) -> list[Prediction]:
-        if top < 1:
-            raise C2CError(f"top is how many labels to give: 1 or more, not {top}.")
-        if none_of_these and self.novelty is None:
+    def check(self, question: Question) -> None:
+        """Raise a `C2CError` if this model cannot answer it."""
+        if question.strictness and self.novelty is None:
             raise C2CError(f'This model cannot answer "{NONE_OF_THESE}". Learn it with a head other than finetune.')
 
-        def load(image: Input) -> Picture | str:
-            try:
-                return to_picture(image, allow_private_hosts=allow_private_hosts)
-            except C2CError as error:
-                return getattr(error, "reason", str(error))
-
-        rows: list[Prediction] = []
-        with ThreadPoolExecutor(4) as pool:
-            for first in range(0, len(named), _CHUNK):
-                names, chunk = zip(*named[first : first + _CHUNK], strict=True)
-
-                def report(stage: str, done: int, total: int, first: int = first) -> None:
-                    progress("predict", first + done, len(named))
-
-                rows += self._predict(names, list(pool.map(load, chunk)), top, none_of_these, report)
-                progress("predict", len(rows), len(named))
-        return rows
-
-    def _predict(
-        self, names: Sequence[str], loaded: Sequence[Picture | str], top: int, none_of_these: bool, progress: Progress
-    ) -> list[Prediction]:
+    def answer(self, chunk: Chunk, question: Question, progress: Progress = silent) -> list[Prediction]:
+        """One step of `predict`, on pictures that are loaded already."""
         failures: dict[str, str] = {}
-        pictures = [item for item in loaded if isinstance(item, Picture)]
-        scores, features = self._answer(pictures, None, progress, failures)
+        pictures = [item for _, item in chunk if isinstance(item, Picture)]
+        scores, features = self._scores_and_features(pictures, None, progress, failures)
         readable = np.flatnonzero(scores.any(axis=1))
-        unknown = np.zeros(len(readable), bool)
-        if none_of_these and self.novelty and len(readable):
-            unknown = self.novelty.is_unknown([part.take(readable) for part in features])
-        answers: dict[str, tuple[str, list[Score]]] = {}
-        for row, is_unknown in zip(readable, unknown, strict=True):
-            order = np.argsort(-scores[row], kind="stable")[:top]
-            best = [Score(label=self.labels[index], score=float(scores[row, index])) for index in order]
-            answers[pictures[row].hash] = NONE_OF_THESE if is_unknown else best[0]["label"], best
+        shortfalls = np.zeros(len(pictures))  # In levels of strictness. Above 0, the answer is "none of these".
+        strictness = STRICTNESS if question.strictness is None else question.strictness
+        if strictness and self.novelty and len(readable):
+            shortfalls[readable] = strictness - self.novelty.familiarity([part.take(readable) for part in features])
+        rows = {pictures[row].hash: row for row in readable.tolist()}
 
         def prediction(name: str, item: Picture | str) -> Prediction:
-            if isinstance(item, str) or item.hash not in answers:
+            if isinstance(item, str) or item.hash not in rows:
                 error = item if isinstance(item, str) else failures[item.hash]
                 return Prediction(image=name, label=None, score=None, error=error)
-            label, best = answers[item.hash]
-            return Prediction(image=name, label=label, score=best[0]["score"], top=best)
+            own, shortfall = scores[rows[item.hash]], shortfalls[rows[item.hash]]
+            order = np.argsort(-own, kind="stable")[: question.top]
+            top = [Score(label=self.labels[index], score=float(own[index])) for index in order]
+            best = Score(label=NONE_OF_THESE, score=float(1 / (1 + np.exp(-shortfall)))) if shortfall > 0 else top[0]
+            row = Prediction(image=name, label=best["label"], score=best["score"], top=top)
+            if question.min_score is not None:
+                row["unsure"] = best is top[0] and best["score"] < question.min_score
+            return row
 
-        return list(map(prediction, names, loaded))
+        return [prediction(name, item) for name, item in chunk]
 
-    def _answer(
+    def scores_from(self, features: Sequence[Features], pictures: Sequence[Picture], cache: Path | None) -> np.ndarray:
+        """`scores`, for a caller that has the `features` of these pictures already."""
+        logits = self.head.logits(features)
+        if loads_in_stock_pipeline(self.backbones, self.head):
+            self._settle_close_calls(logits, pictures, cache)
+        return softmax(logits)
+
+    def _scores_and_features(
         self, pictures: Sequence[Picture], cache: Path | None, progress: Progress, failures: dict[str, str] | None
     ) -> tuple[np.ndarray, list[Features]]:
         features = self.features(pictures, cache, progress=progress, failures=failures)
         readable = np.flatnonzero([picture.hash not in (failures or ()) for picture in pictures])
         scores = np.zeros((len(pictures), len(self.labels)), np.float32)
         if len(readable):
-            logits = self.head.logits([part.take(readable) for part in features])
-            if loads_in_stock_pipeline(self.backbones, self.head):
-                self._settle_close_calls(logits, [pictures[row] for row in readable.tolist()], cache)
-            scores[readable] = softmax(logits)
+            taken = [part.take(readable) for part in features]
+            scores[readable] = self.scores_from(taken, [pictures[row] for row in readable.tolist()], cache)
         return scores, features
 
     def _settle_close_calls(self, logits: np.ndarray, pictures: Sequence[Picture], cache: Path | None) -> None:

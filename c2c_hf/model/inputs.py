@@ -1,24 +1,44 @@
 """Whatever a user hands to `predict`, as pictures with names."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
 from pathlib import Path
 
-from c2c_hf.core.pictures import Picture, UnreadablePicture, picture_files
+from c2c_hf.core.messages import C2CError
+from c2c_hf.core.pictures import Picture, UnreadablePicture, each_picture_file
 from c2c_hf.readers.in_memory import Input, Inputs, each_input, picture_of
 
-__all__ = ["Input", "Inputs", "expand", "to_picture"]
+__all__ = ["Chunk", "Input", "Inputs", "expand", "in_chunks", "to_picture"]
+
+Chunk = list[tuple[str, Picture | str]]  # Each input's name, with its picture or the reason why there is none.
+_CHUNK = 128  # Pictures from URLs are held in memory, so they go through this many at a time.
 
 
-def expand(images: Inputs) -> Iterator[tuple[str, Input]]:
-    """A name for each picture, with folders opened. An empty folder stays, to be reported."""
+def expand(images: Inputs, skipping: Path | None = None) -> Iterator[tuple[str, Input]]:
+    """A name for each picture, with folders opened, all but `skipping`. An empty folder stays, to be reported."""
     for index, image in enumerate(each_input(images)):
         if isinstance(image, str | os.PathLike):
             folder = _at_home(image)
-            inside = picture_files(Path(folder)) if os.path.isdir(folder) else []  # noqa: PTH112  # A URL may be long.
-            yield from ((os.fspath(path), path) for path in inside or (image,))
+            is_folder = os.path.isdir(folder)  # noqa: PTH112  # pathlib's raises on a long URL.
+            inside = each_picture_file(Path(folder), skipping) if is_folder else iter(())
+            yield from ((os.fspath(path), path) for path in chain([next(inside, image)], inside))
         else:
             yield getattr(image, "filename", "") or f"image {index}", image
+
+
+def in_chunks(named: Iterable[tuple[str, Input]], *, allow_private_hosts: bool) -> Iterator[Chunk]:
+    def load(name: str, image: Input) -> tuple[str, Picture | str]:
+        try:
+            return name, to_picture(image, allow_private_hosts=allow_private_hosts)
+        except C2CError as error:
+            return name, getattr(error, "reason", str(error))
+
+    named = iter(named)
+    with ThreadPoolExecutor(4) as pool:
+        while chunk := list(islice(named, _CHUNK)):
+            yield list(pool.map(load, *zip(*chunk, strict=True)))
 
 
 def to_picture(image: Input, *, allow_private_hosts: bool) -> Picture:

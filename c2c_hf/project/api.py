@@ -13,12 +13,15 @@ import numpy as np
 from c2c_hf.config import LearnOptions, RunOptions, Settings
 from c2c_hf.core import advice
 from c2c_hf.core.database import DamagedDatabase
-from c2c_hf.core.files import folder_exists
-from c2c_hf.core.messages import C2CError, Progress, silent
+from c2c_hf.core.files import folder_exists, output_file
+from c2c_hf.core.messages import C2CError, Progress
+from c2c_hf.core.notebook import shown_progress
 from c2c_hf.core.options import PathLike, Several, place, several
 from c2c_hf.core.vectors import unit
 from c2c_hf.model import Classifier, Prediction
+from c2c_hf.model.classifier import Question
 from c2c_hf.model.folder import MANIFEST
+from c2c_hf.model.inbox import Sorted, open_inbox
 from c2c_hf.model.inputs import Input, Inputs, to_picture
 from c2c_hf.pipeline import Pipeline
 from c2c_hf.project import decisions, editing, evaluation, exporting, learn, rebuilding, results, sharing
@@ -80,12 +83,12 @@ class Project:
     Args:
         folder: The project's folder, new or existing.
         progress: Called with a stage's name, how many items are done and how many there are, perhaps from another
-            thread. Raising in it cancels the run, and leaves the last model in place.
+            thread. Raising in it cancels the run, and leaves the last model in place. By default a notebook shows bars.
     """
 
-    def __init__(self, folder: PathLike = "c2c-project", *, progress: Progress = silent) -> None:
+    def __init__(self, folder: PathLike = "c2c-project", *, progress: Progress | None = None) -> None:
         self.folder = Folder(Path(folder).expanduser().resolve())
-        self.progress = progress
+        self.progress = progress or shown_progress()
         self._model: tuple[tuple[int, int] | None, Classifier] | None = None
 
     def __repr__(self) -> str:
@@ -165,6 +168,8 @@ class Project:
         *,
         top: int = 1,
         none_of_these: bool = False,
+        strictness: float | None = None,
+        min_score: float | None = None,
         allow_private_hosts: bool = False,
     ) -> list[Prediction]:
         """Classify pictures.
@@ -173,6 +178,8 @@ class Project:
             images: One or several files, folders, URLs, bytes, PIL images or arrays, or a `datasets.Dataset`.
             top: How many labels to give for each picture.
             none_of_these: Answer "none of these" for a picture that is unlike every class.
+            strictness: How readily to give that answer, from 0 (never) to 5. It overrules `none_of_these`, which is 3.
+            min_score: Mark an answer "unsure" if its score is below this. It also turns `none_of_these` on.
             allow_private_hosts: Let URLs point at loopback or private addresses.
 
         Returns:
@@ -182,12 +189,44 @@ class Project:
             images,
             top=top,
             none_of_these=none_of_these,
+            strictness=strictness,
+            min_score=min_score,
             allow_private_hosts=allow_private_hosts,
             progress=self.progress,
         )
 
+    def sort(
+        self,
+        images: PathLike | Sequence[PathLike],
+        into: PathLike | None = None,
+        *,
+        csv: PathLike | None = None,
+        min_score: float = 0,
+        strictness: float | None = None,
+        allow_private_hosts: bool = False,
+    ) -> Sorted:
+        """Classify any number of files in constant memory, and set aside the unsure and the unrelated ones.
+
+        Args:
+            images: One or several files, folders or URLs. They are never changed.
+            into: Each picture is copied to a folder in this one, named for its label. Nothing is overwritten.
+            csv: Where to write a row for each picture, the least sure first.
+            min_score: A picture whose score is below this is unsure.
+            strictness: How readily to call a picture unrelated, from 0 (never) to 5. The default is 3.
+            allow_private_hosts: Let URLs point at loopback or private addresses.
+        """
+        model, question = self.model, Question(1, strictness, min_score)
+        with open_inbox(images, into, csv) as inbox:
+            return inbox.run(model, question, allow_private_hosts=allow_private_hosts, progress=self.progress)
+
     def evaluate(
-        self, test: "PathLike | LabelledInputs", *, split: str | None = None, label_column: str | None = None
+        self,
+        test: "PathLike | LabelledInputs",
+        *,
+        split: str | None = None,
+        label_column: str | None = None,
+        model: PathLike | None = None,
+        html: PathLike | None = None,
     ) -> Evaluation:
         """Measure accuracy. The figure goes on the model's card, unless the model was trained on some test pictures.
 
@@ -196,15 +235,23 @@ class Project:
                 `datasets.Dataset`, a dict from each class to its pictures, or (picture, class) pairs.
             split: Of a dataset or folder. By default "test", or else "validation" or the only one.
             label_column: Of a table. By default "label" or a synonym of it.
+            model: A model folder or Hub id to test in place of the project's. The project is then not used.
+            html: Where to write a page with the results and the pictures of the mistakes.
 
         Returns:
-            The accuracies and the confusions. Test classes that were never learned are left out, with a warning.
+            The accuracies, the confusions and the mistakes. Test classes that were never learned are left out of
+            them, and measure "none of these".
         """
-        fit_id, model = results.saved_fit_id(self.folder), self.model
+        page = None if html is None else output_file(html, ".html")
+        project = None if model else (self.folder, results.saved_fit_id(self.folder))
+        tested = Classifier.from_pretrained(os.fspath(model)) if model else self.model
         source = place(test) if isinstance(test, str | os.PathLike) else test
         name = source if isinstance(source, str) else IN_MEMORY
-        pictures = read_labelled(source, split=split, label_column=label_column, classes=model.labels)
-        return evaluation.evaluate(self.folder, model, fit_id, pictures, name, self.progress)
+        pictures = read_labelled(source, split=split, label_column=label_column, classes=tested.labels)
+        result = evaluation.evaluate(tested, pictures, name, self.progress, project)
+        if page:
+            evaluation.write_page(page, result, pictures)
+        return result
 
     def rows(self, label: str | None = None) -> list[Row]:
         """A dict for every search result and labelled picture, in the order of their arrival.

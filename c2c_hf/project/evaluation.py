@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 
@@ -19,49 +20,78 @@ from c2c_hf.project.results import CARD, card, last_fit
 from c2c_hf.project.rows import Rows
 from c2c_hf.project.store import RESULTS
 from c2c_hf.readers.labelled import LabelledPictures
-from c2c_hf.report.records import Evaluation
+from c2c_hf.report import mistakes
+from c2c_hf.report.records import Evaluation, Mistake
 from c2c_hf.stats.copies import DECODED_UP_TO, CopyIndex
 
 
 def evaluate(
-    folder: Folder, model: Classifier, fit_id: str | None, test: LabelledPictures, name: str, progress: Progress
+    model: Classifier, test: LabelledPictures, name: str, progress: Progress, project: tuple[Folder, str | None] | None
 ) -> Evaluation:
-    """Test classes that were never learned are named and left out, so a project can be tested as it grows."""
+    """`project` is the folder and the fit's id, if the model is a project's. The figure is then noted in it.
+
+    Test classes that were never learned count only for "none of these", so a project can be tested as it grows.
+    """
     place = {label: index for index, label in enumerate(model.labels)}
-    rows = [row for row, label in enumerate(test.names) if label in place]
-    unknown = sorted({label for label in test.names if label not in place})
-    if not rows:
-        raise C2CError(
-            f"{name} has none of the project's classes: it has {listed(unknown)}, not {listed(model.labels)}."
+    learned = np.array([label in place for label in test.names])
+    rows, unknown = np.flatnonzero(learned), sorted({*test.names} - {*place})
+    if not len(rows):
+        raise C2CError(f"{name} has none of the model's classes: it has {listed(unknown)}, not {listed(model.labels)}.")
+    pictures, labels = [test.pictures[row] for row in rows], np.array([place[test.names[row]] for row in rows])
+    cache = project[0].features if project else None
+    features = model.features(test.pictures, cache, progress=progress)
+    own_features = [part.take(rows) for part in features]
+    scores = model.scores_from(own_features, pictures, cache)
+    result = _accuracies(model.labels, scores, labels, name)
+    if stock := model.as_in_stock_pipeline():
+        stock_scores = stock.scores_from(own_features[:1], pictures, cache)
+        result["stock_accuracy"] = accuracy_report(stock_scores, labels)["accuracy"]
+
+    warnings = [f"Skipped {line}" for line in test.unreadable] + test.warnings
+    if unknown:
+        left_out = counted(len(test.names) - len(rows), "picture")
+        warnings.append(f"Left out {left_out} of {listed(unknown)} from the accuracy: never learned.")
+    if project and (doubt := _leak_warning(project[0], model, pictures)):
+        warnings.append(doubt)
+    elif project:
+        with suppress(Busy, OSError):  # The figure stands even where it cannot be noted, as in a read-only project.
+            _note(*project, result)
+
+    suspect = mistakes.suspect_labels(scores, labels, own_features)
+    wrong = {
+        row: Mistake(
+            image=test.origins[rows[row]],
+            label=model.labels[labels[row]],
+            predicted=model.labels[scores[row].argmax()],
+            score=float(scores[row].max()),
         )
-    pictures = [test.pictures[row] for row in rows]
-    labels = np.array([place[test.names[row]] for row in rows])
-    scores = model.scores(pictures, folder.features, progress=progress)
+        for row in mistakes.wrong_rows(scores, labels).tolist()
+    }
+    result["mistakes"], result["suspect_labels"] = [*wrong.values()], [wrong[row] for row in wrong if suspect[row]]
+    if model.novelty:
+        familiarity = model.novelty.familiarity(features)
+        result["none_of_these"] = mistakes.none_of_these(familiarity, np.array(test.names, object), learned)
+    return result | {"warnings": warnings, "unreadable": test.unreadable}
+
+
+def write_page(path: Path, result: Evaluation, test: LabelledPictures) -> None:
+    from c2c_hf.report.pages import evaluation_page
+
+    with atomic(path) as temporary:
+        temporary.write_text(evaluation_page(result, dict(zip(test.origins, test.pictures, strict=True))), "utf-8")
+
+
+def _accuracies(classes: Sequence[str], scores: np.ndarray, labels: np.ndarray, name: str) -> Evaluation:
     counts, accuracies = confusion_matrix(scores, labels), accuracy_report(scores, labels)
-    result = Evaluation(
+    return Evaluation(
         accuracy=accuracies["accuracy"],
         top5_accuracy=accuracies["top5_accuracy"],
         mean_class_accuracy=accuracies["mean_class_accuracy"],
-        per_class={model.labels[index]: share for index, share in per_class_accuracy(scores, labels).items()},
-        pictures=len(pictures),
-        confusion=[
-            Cell(model.labels[true], model.labels[said], int(counts[true, said])) for true, said in np.argwhere(counts)
-        ],
+        per_class={classes[index]: share for index, share in per_class_accuracy(scores, labels).items()},
+        pictures=len(labels),
+        confusion=[Cell(classes[true], classes[said], int(counts[true, said])) for true, said in np.argwhere(counts)],
         test=storable(name),
     )
-    if stock := model.as_in_stock_pipeline():
-        result["stock_accuracy"] = accuracy_report(stock.scores(pictures, folder.features), labels)["accuracy"]
-    warnings = [f"Skipped {line}" for line in test.unreadable] + test.warnings
-    if unknown:
-        warnings.append(
-            f"Left out {counted(len(test.names) - len(rows), 'picture')} of {listed(unknown)}: never learned."
-        )
-    if doubt := _leak_warning(folder, model, pictures):
-        warnings.append(doubt)
-    else:
-        with suppress(Busy, OSError):  # The figure stands even where it cannot be noted, as in a read-only project.
-            _note(folder, fit_id, result)
-    return Evaluation(**result, warnings=warnings, unreadable=test.unreadable)
 
 
 def _leak_warning(folder: Folder, model: Classifier, pictures: Sequence[Picture]) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from c2c_hf.core.classlist import class_key, folder_keys
+from c2c_hf.core.classlist import SET_ASIDE_FOLDERS, class_key, folder_keys
 from c2c_hf.core.messages import C2CError, counted, listed
 from c2c_hf.core.pictures import picture_files
 
@@ -28,7 +28,9 @@ def read_class_folders(
             loose.append(file)
         elif file.is_relative_to(folder):
             names = file.relative_to(folder).parts[:-1]
-            if len({known[key] for key in map(class_key, names) if key in known}) > 1:
+            if names[0] in SET_ASIDE_FOLDERS:
+                loose.append(file)
+            elif len({known[key] for key in map(class_key, names) if key in known}) > 1:
                 between.append(file)
             else:
                 found.append((names[0], file))

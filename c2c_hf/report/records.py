@@ -95,6 +95,29 @@ class Step(TypedDict):
     classes: list[str]
 
 
+class Mistake(TypedDict):
+    """A test picture for which the model's answer is not its label."""
+
+    image: str  # Its path, or "row N" of a table, or "image N" of the pictures in memory.
+    label: str
+    predicted: str
+    score: float  # Of `predicted`.
+
+
+class StrictnessLevel(TypedDict):
+    """What "none of these" does to a test set at one strictness."""
+
+    strictness: int
+    answered: float  # The share of the pictures of learned classes that get a class.
+    turned_away: float | None  # The share of the others that get "none of these". None if there are none.
+
+
+class NoneOfThese(TypedDict):
+    levels: list[StrictnessLevel]
+    unlearned_pictures: int
+    per_class: dict[str, float]  # Of each class that was never learned, the share turned away by default.
+
+
 class Evaluation(TypedDict):
     """The model's accuracy on a test set. Accuracies run from 0 to 1."""
 
@@ -106,7 +129,10 @@ class Evaluation(TypedDict):
     confusion: list[Cell]
     test: str
     stock_accuracy: NotRequired[float]  # Of the stock pipeline, where that runs only the first of several backbones.
-    # These two name files, so they are returned and not saved.
+    # The rest may name the user's files and folders, so it is returned and not saved.
+    mistakes: NotRequired[list[Mistake]]  # The surest first.
+    suspect_labels: NotRequired[list[Mistake]]  # Those of the mistakes in which the label looks wrong.
+    none_of_these: NotRequired[NoneOfThese]  # Absent if the model cannot give that answer.
     warnings: NotRequired[list[str]]
     unreadable: NotRequired[list[str]]
 

@@ -11,29 +11,36 @@ from c2c_hf.core.messages import C2CError, counted
 from c2c_hf.core.pictures import UnreadablePicture
 from c2c_hf.embed.storage import stamp
 from c2c_hf.model import Classifier, Score
-from c2c_hf.model.classifier import NONE_OF_THESE
+from c2c_hf.model.classifier import NONE_OF_THESE, Question
 from c2c_hf.server.api import Health
 
 
 class LiveModel:
     """The request that first finds the folder changed loads the new model. Meanwhile the old one answers the rest."""
 
-    def __init__(self, name: str | Path, *, none_of_these: bool = False, log: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        name: str | Path,
+        *,
+        none_of_these: bool = False,
+        strictness: float | None = None,
+        log: Callable[[str], None],
+    ) -> None:
         """`name` is a model folder, or a Hub id, which is read once."""
         path = Path(name).expanduser()
         self._name = path if str(name) and folder_exists(path) else name
-        self._none_of_these, self._log = none_of_these, log
+        self._strictness, self._log = Question.of(1, none_of_these, strictness, None).strictness, log
         self._loading = threading.Lock()
         self._warning: str | None = None
         self._version = self._version_on_disk()
         self._classifier = self._load()
 
     def classify(self, picture: bytes, top: int) -> list[Score]:
-        (prediction,) = self._current().predict(picture, top=top, none_of_these=self._none_of_these)
+        (prediction,) = self._current().predict(picture, top=top, strictness=self._strictness)
         if "error" in prediction:
             raise UnreadablePicture(prediction["error"])
-        if prediction["label"] != prediction["top"][0]["label"]:
-            return [Score(label=NONE_OF_THESE, score=1.0)]  # It has no probability, but the format needs a number.
+        if prediction["label"] == NONE_OF_THESE:
+            return [Score(label=NONE_OF_THESE, score=prediction["score"] or 0)]
         return prediction["top"]
 
     def health(self) -> Health:
@@ -65,7 +72,7 @@ class LiveModel:
     def _load(self) -> Classifier:
         classifier = Classifier.from_pretrained(self._name)
         # Weights are read at the first picture. This also fails if the model cannot answer "none of these".
-        classifier.predict(Image.new("RGB", (32, 32)), none_of_these=self._none_of_these)
+        classifier.predict(Image.new("RGB", (32, 32)), strictness=self._strictness)
         return classifier
 
     def _version_on_disk(self) -> dict[Path, tuple[int, int, int]]:

@@ -25,7 +25,7 @@ from c2c_hf.stats.matrix import FeatureMatrix, aligned_vectors
 from c2c_hf.stats.zero_shot import ZeroShotScorer
 
 STRICTNESS = 3  # The default, at which the thresholds are as fitted.
-STRICTNESS_LEVELS = (1, 2, 3, 4, 5)
+STRICTEST = 5
 # What a level of strictness adds to `least_cosine` (as a share of its distance from 1), to `least_topic`, and to
 # `least_match` and `least_gain`.
 _COSINE_STEP, _TOPIC_STEP, _MATCH_STEP = 0.08, 0.75, 0.125

@@ -20,7 +20,7 @@ def classifier(folders, tmp_path):
 
 
 def test_every_kind_of_input_gets_a_row_in_order(classifier, pictures, tmp_path, monkeypatch):
-    monkeypatch.setattr("c2c_hf.model.classifier._CHUNK", 3)
+    monkeypatch.setattr("c2c_hf.model.inputs._CHUNK", 3)
     for name in ("holiday", "empty"):
         (tmp_path / name).mkdir()
     for name, content in {"a.png": pictures[0].source, "b.jpg": b"cut short", "notes.txt": b"hello"}.items():
@@ -65,10 +65,20 @@ def test_links_are_fetched_within_the_download_guard(classifier, pictures):
 def test_none_of_these_is_said_only_when_asked(classifier, pictures):
     with pytest.raises(C2CError, match="none of these"):
         classifier.predict(pictures, none_of_these=True)
-    wary = replace(classifier, novelty=SimpleNamespace(is_unknown=lambda features: np.array([True, False])))
-    rows = wary.predict([b"junk", *pictures[:2]], none_of_these=True)
-    assert [row["label"] for row in rows[:2]] == [None, "none of these"] and rows[2]["label"] in LABELS
-    assert wary.predict(pictures[0])[0]["label"] == rows[1]["top"][0]["label"]
+    wary = replace(classifier, novelty=SimpleNamespace(familiarity=lambda features: np.array([2.0, 4.5])))
+    _, unknown, known = wary.predict([b"junk", *pictures[:2]], none_of_these=True, min_score=1)
+    assert (unknown["label"], unknown["score"]) == ("none of these", pytest.approx(0.731, abs=1e-3))
+    assert known["label"] in LABELS and [unknown["unsure"], known["unsure"]] == [False, True]
+    assert wary.predict(pictures[0])[0]["label"] == unknown["top"][0]["label"]
+    for strictness, turned_away in ((0, 0), (2, 0), (2.5, 1), (5, 2)):
+        rows = wary.predict(pictures[:2], none_of_these=True, strictness=strictness)
+        assert sum(row["label"] == "none of these" for row in rows) == turned_away
+
+
+@pytest.mark.parametrize("option", [{"strictness": 6}, {"strictness": np.nan}, {"min_score": 80}, {"min_score": -1}])
+def test_a_threshold_out_of_range_is_refused(classifier, option):
+    with pytest.raises(C2CError, match="runs from 0 to"):
+        classifier.predict([], **option)
 
 
 def test_no_pictures_and_no_labels_wanted(classifier, pictures):

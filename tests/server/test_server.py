@@ -235,7 +235,8 @@ def test_a_hub_id_is_served_with_none_of_these(project):
         hub.add("model", "ann/colours", project.model_path)
         live = LiveModel("ann/colours", none_of_these=True, log=print)
         asked = len(hub.requests)
-        assert live.classify(yellow.getvalue(), 3) == [{"label": "none of these", "score": 1.0}]
+        (answer,) = live.classify(yellow.getvalue(), 3)
+        assert answer["label"] == "none of these" and 0.5 < answer["score"] <= 1
         assert labels(live.classify(picture("red", 0), 1)) == ["red"]
         assert len(hub.requests) == asked
 
