@@ -21,6 +21,13 @@ from c2c_hf.embed.checkpoint import Checkpoint
 for name in QUALITIES["normal"]:
     Checkpoint.find(name)
 """
+# Likewise the runtime of the exported web page (35 MB, once) goes into `.venv`.
+FETCH_WEB_RUNTIME = """
+import os, shutil, subprocess
+from c2c_hf.export.web import ARCHIVE, PACKAGE
+if not os.path.exists(ARCHIVE):
+    subprocess.run([shutil.which("npm") or "npm", "pack", "--loglevel=error", PACKAGE], check=True)
+"""
 
 
 def run(program: str, *arguments: str, cwd: Path | None = ROOT) -> None:
@@ -52,6 +59,8 @@ def main() -> None:
         run("lint-imports")
         if subprocess.run([str(BIN / "python"), "-c", FETCH_BACKBONE], cwd=ROOT).returncode:
             print("WARNING: the default backbones could not be downloaded, so their tests cannot run.", flush=True)
+        if subprocess.run([str(BIN / "python"), "-c", FETCH_WEB_RUNTIME], cwd=VENV).returncode:
+            print("WARNING: npm did not fetch ONNX Runtime Web, so the web page's tests cannot run.", flush=True)
         run("pytest", "-q", "-rfEs", "--numprocesses=auto", "--maxprocesses=4", *options)
 
 

@@ -1,5 +1,6 @@
 """`c2c export`, `c2c push` and `c2c rebuild`."""
 
+import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, cast
@@ -14,7 +15,10 @@ from c2c_hf.core.messages import C2CError
 def export(
     folder: Annotated[Path, typer.Argument(help="A new folder, or an earlier export.")],
     format: Annotated[
-        str, typer.Option("--as", metavar="FORMAT", help="links (a dataset) or onnx (the model).")
+        str,
+        typer.Option(
+            "--as", metavar="FORMAT", help="links (a dataset), onnx (the model) or web (a page that runs it)."
+        ),
     ] = "links",
     small: Annotated[bool, typer.Option("--small", help="Train a small model to imitate the full one.")] = False,
     project: ProjectOption = DEFAULT_PROJECT,
@@ -28,12 +32,17 @@ def export(
         console.say_json(asdict(cast(Any, exported)) | {"folder": str(exported.folder)})
     else:
         console.say(exported.summary)
+        if format.strip().lower() == "web":
+            console.say("To try the page, run this and open http://127.0.0.1:8000")
+            console.say(f"  python -m http.server --bind 127.0.0.1 --directory {shlex.quote(str(folder))}")
 
 
 def push(
     repo: Annotated[str, typer.Argument(metavar="USER/NAME", help="The name of all three on the Hub.")],
     public: Annotated[bool, typer.Option("--public", help="Let everyone see them.")] = False,
-    space: Annotated[bool, typer.Option(help="Also push the Space, which needs a paid plan.")] = True,
+    space: Annotated[
+        bool, typer.Option(help="Also push a Space: the app, or without a paid plan a static page.")
+    ] = True,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the files and sample the pictures.")] = False,
     project: ProjectOption = DEFAULT_PROJECT,
     json: JsonOption = False,

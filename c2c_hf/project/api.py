@@ -386,7 +386,8 @@ class Project:
 
         Args:
             folder: A new or empty folder, or an earlier export, which is replaced.
-            format: "links" writes the links of the kept pictures as a dataset, and "onnx" the model as one file.
+            format: "links" writes the links of the kept pictures as a dataset, "onnx" the model as one file,
+                and "web" a static page that runs it.
             small: Where the format holds a model, train a small one to imitate it.
 
         Returns:
@@ -396,13 +397,13 @@ class Project:
         return exporting.export(self.folder, Path(folder).expanduser(), format, small=small, progress=self.progress)
 
     def push_to_hub(self, repo: str, *, private: bool = True, dry_run: bool = False, space: bool = True) -> Pushed:
-        """Publish the model, the links-only dataset and a Space.
+        """Publish the model, also in ONNX, with the links-only dataset and a Space.
 
         Args:
             repo: Their name on the Hub, as "user/name".
             private: Whether only their owner may see them.
             dry_run: Send nothing, and write the cards and a sample of the pictures for you to look over.
-            space: Also publish the Space.
+            space: Also publish the Space: the app, or if the Hub asks a paid plan for that, a static page.
 
         Returns:
             The files and URLs of each repository.

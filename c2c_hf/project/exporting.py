@@ -43,9 +43,16 @@ def export_onnx(job: ExportJob, extra: Files | None = None) -> "ExportedModel":
     return export_model(job, extra or {})
 
 
+def export_web(job: ExportJob) -> "ExportedModel":
+    from c2c_hf.export.web import page_files
+
+    return export_onnx(job, page_files())
+
+
 FORMATS: dict[str, Callable[[ExportJob], ExportResult]] = {
     "links": lambda job: sharing.export_links(job.store, job.destination.folder),
     "onnx": export_onnx,
+    "web": export_web,
 }
 MODEL_FORMATS = ("onnx", "web")  # These have a small version.
 

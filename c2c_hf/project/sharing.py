@@ -9,7 +9,7 @@ from c2c_hf import publish
 from c2c_hf.core.advice import RETRAIN
 from c2c_hf.core.files import atomic_folder
 from c2c_hf.core.messages import C2CError
-from c2c_hf.model import is_intact
+from c2c_hf.model import Classifier, is_intact
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.results import last_fit, record, saved_fit_id
 from c2c_hf.project.rows import Rows
@@ -33,8 +33,9 @@ def push(folder: Folder, repo: str, *, private: bool, dry_run: bool, space: bool
         rows = Rows(store)
         require_current_model(folder, store)
         send = publish.plan_push if dry_run else publish.push
-        pushed = send(repo, folder.model, record(store), rows, private=private, space=space)
-        pushed.warnings.extend(_unchecked(store))
+        onnx, warnings = _in_onnx(folder.model)
+        pushed = send(repo, folder.model, record(store), rows, private=private, space=space, onnx=onnx)
+        pushed.warnings += warnings + _unchecked(store)
         if dry_run:
             _write_preview(folder, pushed)
         return pushed
@@ -53,6 +54,19 @@ def held(folder: Folder) -> Iterator[Store]:
     with folder.writing() as store:
         folder.sweep(store)
         yield store
+
+
+def _in_onnx(model: Path) -> tuple[publish.Onnx | None, list[str]]:
+    """The model's ONNX form, or else a warning that says why it has none."""
+    from c2c_hf.export.graph import why_no_graph
+    from c2c_hf.export.onnx_folder import onnx_files
+    from c2c_hf.export.web import page_files
+
+    classifier = Classifier.from_pretrained(model)
+    if reason := why_no_graph(classifier):
+        return None, [f"No ONNX file is published. {reason}"]
+    files = onnx_files(classifier)
+    return publish.Onnx(files, lambda: files | page_files()), []
 
 
 def _unchecked(store: Store) -> list[str]:

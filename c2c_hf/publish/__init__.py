@@ -5,12 +5,13 @@ from c2c_hf.publish.dataset import Exported, export
 from c2c_hf.publish.hub import check_push
 from c2c_hf.publish.privacy import LinkCounts, SharedLink, count_links
 from c2c_hf.publish.reading import SharedLinks, read_links
-from c2c_hf.publish.release import Pushed, plan_push, push
+from c2c_hf.publish.release import Onnx, Pushed, plan_push, push
 from c2c_hf.publish.results import push_results
 
 __all__ = [
     "Exported",
     "LinkCounts",
+    "Onnx",
     "Pushed",
     "SharedLink",
     "SharedLinks",

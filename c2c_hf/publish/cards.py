@@ -25,7 +25,9 @@ class Markdown(str):
     """Our own markup. Every other value is escaped on its way into a card."""
 
 
-def model_card(record: Record, counts: LinkCounts, repo: str | None = None, *, space: bool = True) -> str:
+def model_card(
+    record: Record, counts: LinkCounts, repo: str | None = None, *, space: bool = True, onnx: bool = False
+) -> str:
     """With `repo`, the card links to the dataset and the Space of that name; without, it suits the local folder."""
     backbone = public_settings(record["settings"]).get("backbone", [])
     backbones = [backbone] if isinstance(backbone, str) else backbone
@@ -50,6 +52,7 @@ def model_card(record: Record, counts: LinkCounts, repo: str | None = None, *, s
         estimate_sentences=sentences(record["estimate"], record["why_no_estimate"]),
         test=hub_id(record["evaluation"] and record["evaluation"]["test"]),
         space=space,
+        onnx=onnx,
     )
 
 

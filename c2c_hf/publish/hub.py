@@ -28,6 +28,7 @@ class Repository:
     private: bool
     existing: list[str] | None = None  # Its files on the Hub; None if it is not there yet.
     was_private: bool = True
+    static: bool = False  # A Space that is a page, and no Gradio app.
 
     @classmethod
     def open(cls, kind: str, name: str, private: bool) -> "Repository":
@@ -45,7 +46,14 @@ class Repository:
             raise C2CError(
                 f"The {kind} {name} exists and is public. Add --public to update it, or choose another name."
             )
-        return cls(kind, name, private, [file.rfilename for file in info.siblings or ()], bool(info.private))
+        static = kind == "space" and info.sdk == "static"
+        # "Protected" hides a Space's files and shows its page, and a static page hands the model to each visitor.
+        if private and static and info.visibility == "protected":
+            raise C2CError(
+                f"The page of the Space {name} is open to everyone, and would give away the private model. "
+                "Make that Space private on the Hub, or push without a Space."
+            )
+        return cls(kind, name, private, [file.rfilename for file in info.siblings or ()], bool(info.private), static)
 
     @property
     def url(self) -> str:
@@ -53,7 +61,7 @@ class Repository:
 
     def create(self) -> None:
         if self.existing is None:
-            sdk = "gradio" if self.kind == "space" else None
+            sdk = ("static" if self.static else "gradio") if self.kind == "space" else None
             with _explained(self.kind, self.name):
                 _api().create_repo(self.name, repo_type=self.kind, private=self.private, space_sdk=sdk, exist_ok=True)
 

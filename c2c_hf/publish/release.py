@@ -1,7 +1,9 @@
 """Publishes a model, its links and a Space under one name, each linked to the others."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from c2c_hf.core import advice
@@ -14,14 +16,14 @@ from c2c_hf.publish.files import Files, files_in
 from c2c_hf.publish.hub import PlanNeeded, Repository, check_name
 from c2c_hf.publish.privacy import LinkCounts, SharedLink, hub_id
 from c2c_hf.publish.redact import HIDDEN, redacted
-from c2c_hf.publish.space import space_files
+from c2c_hf.publish.space import space_files, static_space_files
 from c2c_hf.report.records import Record, Row
 
 # What a later push may delete. The owner's other files stay.
 REPLACES = {
-    "model": ["*.safetensors", "*config.json", "*.index.json"],
+    "model": ["*.safetensors", "*config.json", "*.index.json", "onnx/model.onnx", "onnx/example.py"],
     "dataset": [f"{LINKS}/*.parquet"],
-    "space": ["c2c_hf/*"],
+    "space": ["c2c_hf/*", "runtime/ort*"],
 }
 
 
@@ -50,10 +52,26 @@ class Pushed:
     sheet: Path | None = None
 
 
+@dataclass(frozen=True)
+class Onnx:
+    """The model in ONNX, and the page that runs it."""
+
+    files: Files
+    page: Callable[[], Files]  # With the model. Called only for a static Space, since it may download the runtime.
+
+
 def plan_push(
-    repo: str, model: Path, record: Record, rows: Iterable[Row], *, private: bool = True, space: bool = True
+    repo: str,
+    model: Path,
+    record: Record,
+    rows: Iterable[Row],
+    *,
+    private: bool = True,
+    space: bool = True,
+    onnx: Onnx | None = None,
+    page: Files | None = None,
 ) -> Pushed:
-    """What a push would send. Needs no token and no network."""
+    """What a push would send. Needs no token and no network. With `page` the Space is that page, and not the app."""
     check_name(repo)
     table = LinkTable(rows, pushed=True)
     counts, sample = table.counts, sorted(table.sample, key=lambda link: link["label"])
@@ -61,12 +79,20 @@ def plan_push(
     plan = Pushed(
         {"model": _model_files(model, record)}, link_warnings(counts), counts.left_out, counts.blanked, sample
     )
-    plan.files["model"]["README.md"] = model_card(record, counts, repo, space=space).encode()
+    if onnx:
+        plan.files["model"] |= {f"onnx/{name}": file for name, file in onnx.files.items()}
+    plan.files["model"]["README.md"] = model_card(record, counts, repo, space=space, onnx=bool(onnx)).encode()
     if counts.links:
         plan.files["dataset"] = dataset_files(record, table, repo, space=space)
     else:
         plan.warnings.append("No dataset is published, since no picture has a link.")
-    if space:
+    if page:
+        plan.files["space"] = static_space_files(repo, page, dataset=bool(counts.links))
+        plan.warnings.append(
+            "The Space is a static page that runs the model in the browser. For the Gradio app, which needs a paid "
+            "plan, delete that Space and push again."
+        )
+    elif space:
         plan.files["space"] = space_files(repo, dataset=bool(counts.links))
         if private:
             plan.warnings.append(
@@ -76,22 +102,47 @@ def plan_push(
 
 
 def push(
-    repo: str, model: Path, record: Record, rows: Iterable[Row], *, private: bool = True, space: bool = True
+    repo: str,
+    model: Path,
+    record: Record,
+    rows: Iterable[Row],
+    *,
+    private: bool = True,
+    space: bool = True,
+    onnx: Onnx | None = None,
 ) -> Pushed:
-    pushed = plan_push(repo, model, record, rows, private=private, space=space)
+    plan = partial(plan_push, repo, model, record, rows, private=private, onnx=onnx)
+    pushed = plan(space=space)
     repositories = {kind: Repository.open(kind, repo, private) for kind in pushed.files}
-    for kind in list(repositories):
+    for kind, repository in repositories.items():
+        if kind != "space":
+            repository.create()
+    if space:
         try:
-            repositories[kind].create()
-        except PlanNeeded as error:
-            if kind != "space":
-                raise
-            pushed = plan_push(repo, model, record, rows, private=private, space=False)  # Cards with no dead link.
-            pushed.refused = f"{error} Then push again, or add --no-space and use `c2c app` on your own machine."
+            if page := _create_space(repositories["space"], onnx):
+                pushed = plan(page=page)
+        except C2CError as error:
+            pushed = plan(space=False)  # Cards with no dead link.
+            state = "keeps its earlier model" if repositories["space"].existing else "did not"
+            pushed.refused = f"The model went up, but the Space {state}. {error}"
     for kind, files in pushed.files.items():  # The Space is last, as it starts by loading the model.
         repositories[kind].upload(files, REPLACES[kind])
         pushed.urls[kind] = repositories[kind].url
     return pushed
+
+
+def _create_space(space: Repository, onnx: Onnx | None) -> Files | None:
+    """Create a Gradio Space or, failing a paid plan, a static one, whose page is returned. One that exists stays."""
+    if not space.static:
+        with suppress(PlanNeeded):
+            space.create()
+            return None
+    if not onnx:
+        raise C2CError("A Gradio Space needs a paid plan, and a static one needs a model that can be put in ONNX.")
+    page = onnx.page()  # First, so that a failed download leaves no empty Space.
+    space.static = True
+    space.create()
+    return page
 
 
 def _model_files(model: Path, record: Record) -> Files:

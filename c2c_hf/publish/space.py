@@ -1,4 +1,4 @@
-"""Assembles the Space. It carries this package's source, so it installs nothing of ours from PyPI."""
+"""Assembles the Space: the Gradio app, or a static page."""
 
 from importlib import metadata
 
@@ -23,17 +23,11 @@ _LEFT_TO_THE_HUB = ("pydantic", "pydantic-core")
 
 
 def space_files(repo: str, *, dataset: bool = True) -> Files:
-    versions = tested_versions()
-    front = {
-        "title": repo.partition("/")[2],
-        "sdk": "gradio",
-        "sdk_version": versions["gradio"],
-        "python_version": PYTHON,
-        "app_file": "app.py",
-        "models": [repo],
-        "datasets": [repo] if dataset else None,
-        "tags": TAGS,
-    }
+    """The Gradio app. It carries this package's source, so it installs nothing of ours from PyPI."""
+    versions = _tested_versions()
+    front = _front(
+        repo, dataset, sdk="gradio", sdk_version=versions["gradio"], python_version=PYTHON, app_file="app.py"
+    )
     pins = [f"{name}=={version}{'+cpu' * (name == 'torch')}" for name, version in versions.items()]
     source = files_in(PACKAGE, prefix=f"{PACKAGE.name}/")
     return {
@@ -46,7 +40,19 @@ def space_files(repo: str, *, dataset: bool = True) -> Files:
     }
 
 
-def tested_versions() -> dict[str, str]:
+def static_space_files(repo: str, page: Files, *, dataset: bool) -> Files:
+    """`page` includes the model, since a page has no token with which to read a private repository."""
+    front = _front(repo, dataset, sdk="static", app_file="index.html")
+    return {**page, "README.md": render("static_space.md", front, repo=repo).encode()}
+
+
+def _front(repo: str, dataset: bool, **sdk: str) -> dict[str, object]:
+    """The YAML at the top of the card, from which the Hub configures the Space."""
+    datasets = [repo] if dataset else None
+    return {"title": repo.partition("/")[2], **sdk, "models": [repo], "datasets": datasets, "tags": TAGS}
+
+
+def _tested_versions() -> dict[str, str]:
     """From constraints.txt, the version of each package that this one needs on a Space, directly or not."""
     lines = resource("constraints.txt").read_text("utf-8").splitlines()
     pins = [Requirement(line) for line in lines if line and not line.startswith("#")]

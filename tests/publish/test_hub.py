@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from c2c_hf.core.messages import C2CError
-from c2c_hf.publish import check_push, plan_push, push, push_results, read_links
+from c2c_hf.publish import Onnx, check_push, plan_push, push, push_results, read_links
 from c2c_hf.publish.cards import as_text
 from c2c_hf.publish.dataset import LinkTable
 from c2c_hf.publish.space import space_files
@@ -19,6 +19,15 @@ from tests.publish.plain import links_of, record_of, row, rows_of
 
 REPO = "ann/cats"
 ROWS = rows_of("a", "b")
+
+
+def onnx_of(weights):
+    files = {"model.onnx": weights, "config.json": b"{}"}
+    return Onnx(files, lambda: files | {"index.html": b"page"})
+
+
+def no_page():
+    raise C2CError("No runtime.")
 
 
 @pytest.fixture
@@ -77,10 +86,45 @@ def test_a_private_push_never_lands_in_a_public_repository(hub, model):
     assert {request.method for request in hub.requests} == {"GET"}
 
 
-def test_model_and_dataset_go_up_when_the_space_needs_a_plan(hub, model):
-    hub.refuse["space"] = 402
-    pushed = push(REPO, model, record_of(ROWS), ROWS)
-    assert "paid plan" in pushed.refused and "--no-space" in pushed.refused
+def test_onnx_files_go_up_and_never_outlive_their_model(hub, model):
+    assert not push(REPO, model, record_of(ROWS), ROWS, onnx=Onnx(onnx_of(b"one").files, no_page)).refused
+    files = hub.repos["model", REPO].files
+    assert files["onnx/model.onnx"] == b"one" and b"onnx/model.onnx" in files["README.md"]
+    files["onnx/mine.onnx"] = b"the owner's"
+    push(REPO, model, record_of(ROWS), ROWS)
+    assert [name for name in files if "onnx" in name] == ["onnx/mine.onnx"] and b"onnx" not in files["README.md"]
+
+
+def test_without_a_plan_the_space_is_static_and_as_private_as_the_model(hub, model):
+    hub.refuse["gradio"] = 402
+    pushed = push(REPO, model, record_of(ROWS), ROWS, onnx=onnx_of(b"one"))
+    space = hub.repos["space", REPO]
+    assert (pushed.refused, list(pushed.urls)) == (None, ["model", "dataset", "space"])
+    assert ["static page" in warning for warning in pushed.warnings] == [True]
+    assert all(repo.private for repo in hub.repos.values())
+    assert (
+        space.files.keys() == pushed.files["space"].keys() == {"index.html", "model.onnx", "config.json", "README.md"}
+    )
+    assert b"/spaces/" in hub.repos["model", REPO].files["README.md"]
+
+    space.space["visibility"] = "protected"
+    with pytest.raises(C2CError, match="open to everyone"):
+        push(REPO, model, record_of(ROWS), ROWS, onnx=onnx_of(b"two"))
+    assert space.files["model.onnx"] == b"one"
+
+    push(REPO, model, record_of(ROWS), ROWS, private=False, onnx=onnx_of(b"two"))
+    assert (space.files["model.onnx"], space.private) == (b"two", False)
+    assert SpaceCard(space.files["README.md"].decode()).data.sdk == space.space["sdk"] == "static"
+    assert "keeps its earlier model" in push(REPO, model, record_of(ROWS), ROWS, private=False).refused
+
+
+@pytest.mark.parametrize(
+    ("refused", "onnx", "cause"),
+    [("space", onnx_of(b""), "paid plan"), ("gradio", None, "ONNX"), ("gradio", Onnx({}, no_page), "No runtime")],
+)
+def test_model_and_dataset_go_up_when_no_space_can(hub, model, refused, onnx, cause):
+    hub.refuse[refused] = 402
+    assert cause in push(REPO, model, record_of(ROWS), ROWS, onnx=onnx).refused
     assert set(hub.repos) == {("model", REPO), ("dataset", REPO)}
     assert not any(b"/spaces/" in repo.files["README.md"] for repo in hub.repos.values())
 

@@ -129,8 +129,8 @@ def test_a_dropped_picture_leaves_the_model_before_a_push(learn, hub):
     with pytest.raises(C2CError, match="c2c retrain"):
         project.push_to_hub(REPO)
     project.retrain()
-    hub.refuse["space"] = 402
-    with pytest.raises(C2CError, match="paid plan"):
+    hub.refuse["space"] = 403
+    with pytest.raises(C2CError, match="the Space did not"):
         c2c("push", REPO)
     assert url not in list(load_dataset(REPO, split="train")["url"])
 

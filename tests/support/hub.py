@@ -31,6 +31,7 @@ _FILE = re.compile(r"/((?P<kind>dataset|space)s/)?(?P<name>[^/]+/[^/]+)/(?P<verb
 class Repo:
     private: bool
     files: dict[str, bytes] = field(default_factory=dict)
+    space: dict[str, str] = field(default_factory=dict)  # What the Hub says only of a Space: `sdk` and `visibility`.
 
     @property
     def sha(self):
@@ -51,7 +52,7 @@ class Repo:
 class Hub:
     def __init__(self):
         self.repos: dict[tuple[str, str], Repo] = {}
-        self.refuse: dict[str, int] = {}  # The status with which creating a kind of repository is answered.
+        self.refuse: dict[str, int] = {}  # The status that refuses to create a kind of repository, or a Space's SDK.
         self.url, self.requests, self.environment = "", [], {}
 
     def add(self, kind, name, folder, private=False):
@@ -78,17 +79,18 @@ class Hub:
 
     def _create(self, asked):
         kind, name = asked.get("type", "model"), f"{asked['organization']}/{asked['name']}"
-        if kind in self.refuse:
-            return Reply({"error": "Not with this account"}, self.refuse[kind])
+        if refusal := self.refuse.get(kind) or self.refuse.get(asked.get("sdk")):
+            return Reply({"error": "Not with this account"}, refusal)
+        space = {"sdk": asked["sdk"], "visibility": asked.get("visibility")} if kind == "space" else {}
         status = 409 if (kind, name) in self.repos else 200
-        self.repos.setdefault((kind, name), Repo(asked.get("visibility") == "private"))
+        self.repos.setdefault((kind, name), Repo(asked.get("visibility") == "private", space=space))
         return Reply({"url": f"{self.url}/{'' if kind == 'model' else kind + 's/'}{name}"}, status)
 
     def _read(self, request, repo, route):
         path = unquote(route["path"] or "")
         if route["verb"] in (None, "revision"):
             siblings = [{"rfilename": name} for name in repo.files]
-            return {"id": route["name"], "sha": repo.sha, "private": repo.private, "siblings": siblings}
+            return {"id": route["name"], "sha": repo.sha, "private": repo.private, "siblings": siblings, **repo.space}
         if route["verb"] == "tree":
             deep = request.query.get("recursive", "").lower() == "true"
             below = [entry for entry in repo.entries() if Path(path) in Path(entry["path"]).parents]
