@@ -28,8 +28,12 @@ class Kind:
 LEARN = Kind("Learning", "Learned", ("search", "download", "embed", *Kind.stages))
 RETRAIN = Kind("Retraining", "Retrained")
 RENAME = Kind("Renaming", "Renamed")
+MERGE = Kind("Merging", "Merged")
+LABEL = Kind("Adding your photos", "Added your photos", ("embed", *Kind.stages))
 REMOVE = Kind("Removing", "Removed")
 EVALUATE = Kind("Evaluating", "Evaluated", ())
+EXPORT = Kind("Preparing the download", "Prepared the download", ())
+PREVIEW = Kind("Listing the files", "Listed the files", ())
 
 
 class Job:
@@ -85,7 +89,7 @@ class Job:
             if self.cancelled.is_set():
                 raise CancelledError
             if time.monotonic() - (self.started or 0) > self._limit:
-                raise C2CError(f"Learning here stops after {self._limit:.0f} seconds; ask for fewer pictures.")
+                raise C2CError(f"Work here stops after {self._limit:.0f} seconds; ask for fewer pictures.")
         self.stages = self.stages | {stage: (done, total)}
 
     def _end(self, future: Future[None]) -> None:

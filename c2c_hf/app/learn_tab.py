@@ -2,17 +2,21 @@
 
 import csv
 import io
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from c2c_hf.app import jobs
 from c2c_hf.app.markup import Call
+from c2c_hf.app.session import Photos
 from c2c_hf.app.visitors import MOST_CLASSES, MOST_PER_CLASS
 from c2c_hf.config import QUALITIES, Settings
 from c2c_hf.core.classlist import ClassSpec, class_key
 from c2c_hf.core.messages import C2CError
+from c2c_hf.core.pictures import picture_files
 from c2c_hf.fit import CLEAN_NAMES, HEAD_NAMES
+from c2c_hf.readers.class_folders import read_class_folders
 
 _CARDS_A_PAGE = 24
 
@@ -92,8 +96,8 @@ def learn(call: Call) -> None:
     specs = [ClassSpec(name) for name in split_names(call.text("names"))]
     if call.text("extend"):
         options["extend"] = True
-    elif not specs and not (options and known) and not call.text("labelled"):
-        raise C2CError("Type the name of a class to add." if known else "Type the names of the classes.")
+    elif not (specs or known or call.text("labelled")):
+        raise C2CError("Type the names of the classes.")
     call.session.learn(specs, options, typed | {"names": call.text("names")})
 
 
@@ -101,6 +105,27 @@ def query(call: Call) -> None:
     if not call.text("query"):
         raise C2CError("Type the words to search for.")
     call.session.learn([ClassSpec(call.text("class"), queries=(call.text("query"),))], {}, {})
+
+
+def more(call: Call) -> None:
+    call.session.learn([ClassSpec(call.text("class"))], {"per_class": call.text("pictures")}, {})
+
+
+def add_photos(call: Call) -> None:
+    """Of one class, or without a class's name in a folder for each."""
+    folder, name, by_class = call.uploaded(), call.text("class"), defaultdict(list)
+    found, warnings = (
+        ([(name, path) for path in picture_files(folder)], []) if name else read_class_folders(folder, "train", ())
+    )
+    if not found:
+        raise C2CError(" ".join(warnings) or "There is no picture among those files.")
+    for label, path in found:
+        by_class[label].append(path)
+    call.session.label(Photos(by_class, warnings), extend=bool(call.text("extend")))
+
+
+def merge(call: Call) -> None:
+    call.session.start(jobs.MERGE, lambda project: project.merge(call.text("class"), call.text("into")))
 
 
 def rename(call: Call) -> None:

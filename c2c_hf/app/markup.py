@@ -1,5 +1,6 @@
 """A request as its handler sees it, and the templates, which escape whatever is put into them."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +16,11 @@ from c2c_hf.app.session import Host, Session
 from c2c_hf.core import advice
 from c2c_hf.core.messages import counted, listed
 from c2c_hf.project import Project
+from c2c_hf.project.results import more_wanted
 from c2c_hf.report.estimate import class_figure, figure, sentences
 from c2c_hf.search.records import web_link
 
-TABS = ("learn", "review", "try", "results")
+TABS = ("learn", "review", "try", "results", "ship")
 
 Item = TypeVar("Item")
 
@@ -89,6 +91,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.globals.update(link=link, tabs=TABS, version=__version__)
 _TEMPLATES.filters.update(site=site, file=lambda path: Path(path).name, percent="{:.0%}".format, number="{:,}".format)
+_TEMPLATES.filters.update(command=shlex.join, more_wanted=more_wanted)
 _TEMPLATES.filters.update(counted=counted, listed=listed, figure=figure, class_figure=class_figure, sentences=sentences)
 
 

@@ -10,6 +10,7 @@ from c2c_hf.app import jobs
 from c2c_hf.app.learn_tab import unquoted
 from c2c_hf.app.markup import Call
 from c2c_hf.core.messages import C2CError
+from c2c_hf.core.pictures import picture_files
 from c2c_hf.project import Project
 from c2c_hf.report.confusion import Cell, most_confused
 
@@ -61,7 +62,7 @@ def show(call: Call) -> str:
         page=call.page_of(in_cell, _A_PAGE),
         weakest=sorted(accuracies, key=accuracies.__getitem__)[:_MOST_LISTED],
         more_classes=max(len(accuracies) - _MOST_LISTED, 0),
-        steps=record["steps"][-_MOST_STEPS:],
+        steps=record["steps"][-_MOST_STEPS:] if call.session.has_model else [],
         sets=sets.counts(),
         usual_set=_USUAL_SET,
     )
@@ -78,9 +79,9 @@ def evaluate(call: Call) -> None:
 
 def add_photos(call: Call) -> None:
     folder, name = call.uploaded(), call.text("set") or _USUAL_SET
-    call.session.check_photos(folder)
 
     def work(project: Project) -> None:
+        call.session.check_photos(picture_files(folder))
         warnings = project.test_sets.add(name, folder, call.text("class"))
         project.test_sets.run(project.test_sets.path(name), warnings)
 

@@ -42,6 +42,11 @@ def decide(call: Call) -> str:
     return call.render("decided", **_view(call)[0], rows=rows, notice=notice)
 
 
+def forget(call: Call) -> None:
+    hashes = [key.partition("-")[2] for key in call.text("pictures").split()]
+    call.session.start(jobs.REMOVE, lambda project: project.forget(hashes))
+
+
 def retrain(call: Call) -> None:
     call.session.start(jobs.RETRAIN, lambda project: project.retrain(full=bool(call.text("full"))))
 

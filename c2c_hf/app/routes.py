@@ -13,11 +13,11 @@ from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import QueryParams
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from c2c_hf.app import learn_tab, results_tab, review_tab, try_tab
+from c2c_hf.app import learn_tab, results_tab, review_tab, ship_tab, try_tab
 from c2c_hf.app.markup import TABS, Call, render
 from c2c_hf.app.session import Host
 from c2c_hf.core.messages import C2CError
@@ -25,6 +25,7 @@ from c2c_hf.core.messages import C2CError
 # A handler returns HTML, a whole response, or None if it has nothing to say.
 Handler = Callable[[Call], str | Response | None]
 
+_STATIC = Path(__file__).with_name("static")
 _MOST_FORM_BYTES = 6_000_000  # Room for the longest list of the longest names.
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; style-src-attr 'unsafe-inline'; form-action 'self'",
@@ -37,7 +38,7 @@ _HEADERS = {
 def _picture(call: Call) -> Response:
     hash, pictures = call.text("hash"), call.project.folder.pictures
     found = re.fullmatch("[0-9a-f]{64}", hash) and pictures.has(hash)
-    return call.jpeg(pictures.path(hash).read_bytes()) if found else Response(status_code=404)
+    return call.jpeg(pictures.path(hash).read_bytes()) if found else FileResponse(_STATIC / "no-picture.svg", 404)
 
 
 _HANDLERS: dict[str, Handler] = {
@@ -49,13 +50,18 @@ _HANDLERS: dict[str, Handler] = {
     "GET learn": learn_tab.show,
     "POST learn": learn_tab.learn,
     "POST query": learn_tab.query,
+    "POST more": learn_tab.more,
+    "POST photos": learn_tab.add_photos,
+    "POST merge": learn_tab.merge,
     "POST rename": learn_tab.rename,
     "POST remove": learn_tab.remove,
     "GET review": review_tab.show,
     "POST decide": review_tab.decide,
+    "POST forget": review_tab.forget,
     "POST retrain": review_tab.retrain,
     "GET try": try_tab.show,
     "POST try": try_tab.add,
+    "POST correct": try_tab.correct,
     "GET tried": try_tab.preview,
     "GET nearest": try_tab.nearest,
     "GET results": results_tab.show,
@@ -63,6 +69,10 @@ _HANDLERS: dict[str, Handler] = {
     "POST test-photos": results_tab.add_photos,
     "POST remove-set": results_tab.remove_photos,
     "GET tested": results_tab.preview,
+    "GET ship": ship_tab.show,
+    "POST export": ship_tab.export,
+    "GET download": ship_tab.download,
+    "POST preview-push": ship_tab.preview_push,
 }
 
 
@@ -95,11 +105,10 @@ def site(host: Host) -> Starlette:
                 return _sent(HTMLResponse(call.render("trouble", error=str(error)), 400))
             return _sent(PlainTextResponse(call.worded(str(error)).encode(errors="replace"), 400))
 
-    static = Path(__file__).with_name("static")
     return Starlette(
         routes=[
             Route("/", entrance),
-            Mount("/static", StaticFiles(directory=static)),
+            Mount("/static", StaticFiles(directory=_STATIC)),
             Route("/{token}/{name:path}", under_token, methods=["GET", "POST", "PUT"]),
         ]
     )

@@ -6,42 +6,77 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 
 from PIL import Image
 
-from c2c_hf.app.jobs import LEARN, Job, Kind, Work
+from c2c_hf.app.jobs import LABEL, LEARN, Job, Kind, Work
 from c2c_hf.app.uploads import Uploads
 from c2c_hf.core.classlist import ClassSpec
 from c2c_hf.core.messages import C2CError
+from c2c_hf.core.options import Several
 from c2c_hf.core.pictures import MAX_FILE_BYTES
 from c2c_hf.model import Classifier
 from c2c_hf.model.folder import loads_in_stock_pipeline
 from c2c_hf.model.inputs import Input, to_picture
 from c2c_hf.project import Project
-from c2c_hf.report.records import Neighbour
+from c2c_hf.publish import Pushed
+from c2c_hf.report.records import Neighbour, Report
+
+
+@dataclass(frozen=True)
+class Photos:
+    by_class: Mapping[str, Sequence[Path]]
+    warnings: Sequence[str] = ()  # On files that were left out.
+
+
+@dataclass(frozen=True)
+class Download:
+    """An export, zipped."""
+
+    fit_id: str | None
+    folder: TemporaryDirectory[str]
+    path: Path
+    summary: str
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class PushPreview:
+    fit_id: str | None
+    repo: str
+    pushed: Pushed
+    sizes: dict[str, dict[str, int]]  # In bytes, by repository and file.
 
 
 class Session:
     most_seconds = math.inf  # For one job.
-    first_model: Classifier | None = None  # Answers until the project has classes.
+    first_model: Classifier | None = None  # Answers until the project has a model.
 
     def __init__(self, folder: Path, pool: Executor, allow_private_hosts: bool = False) -> None:
         self.project = Project(folder)
         self.job: Job | None = None
+        self.download: Download | None = None  # Only the latest is kept, since a model takes hundreds of megabytes.
+        self.push_preview: PushPreview | None = None
         self.allow_private_hosts = allow_private_hosts
         self._pool = pool
         self._lock, self._looking = threading.Lock(), threading.Lock()
 
     @property
+    def has_model(self) -> bool:
+        """A first class of own photos waits for a second."""
+        return len(self.project.classes) > 1
+
+    @property
     def model(self) -> Classifier | None:
-        return self.project.model if self.project.classes else self.first_model
+        return self.project.model if self.has_model else self.first_model
 
     def nearest(self, image: Input) -> list[Neighbour]:
         """Another kind of machine must first embed the whole project again. That is done once, and holds nobody up."""
-        if not (self.project.classes and self._looking.acquire(timeout=30)):
+        if not (self.has_model and self._looking.acquire(timeout=30)):
             return []
         try:
             return self.project.nearest(image)
@@ -75,8 +110,17 @@ class Session:
         private = self.allow_private_hosts
         self.start(LEARN, lambda project: project.learn(specs, **options, allow_private_hosts=private), form)
 
-    def check_photos(self, folder: Path) -> None:
-        """Raise a C2CError if the project may not take in the photos of this folder."""
+    def label(self, photos: Photos, *, extend: bool = False) -> None:
+        """`extend` is for a Space, where it starts the project from the pushed model's classes."""
+        self.start(LABEL, lambda project: take_in(project, photos))
+
+    def check_photos(self, files: Sequence[Path]) -> None:
+        """Raise a C2CError if the project may not take in these photos."""
+
+    def forget_download(self) -> None:
+        download, self.download = self.download, None
+        if download:
+            download.folder.cleanup()
 
     def cancel(self, job_id: str) -> None:
         """A page may be old, so it names the job that it means."""
@@ -86,6 +130,15 @@ class Session:
     def dismiss(self, job_id: str) -> None:
         if self.job and self.job.id == job_id and not self.job.running:
             self.job.dismissed = True
+
+
+def take_in(project: Project, photos: Photos, backbone: Several | None = None) -> Report:
+    if len(photos.by_class) > 1:
+        report = project.learn(labelled=photos.by_class, backbone=backbone)
+    else:
+        ((name, files),) = photos.by_class.items()
+        report = project.label(name, files, backbone=backbone)
+    return replace(report, warnings=[*photos.warnings, *report.warnings])
 
 
 class Host(Protocol):
@@ -117,4 +170,5 @@ class Owner:
         if self.session.job:
             self.session.job.cancel()
         self._pool.shutdown()
+        self.session.forget_download()
         self.uploads.close()

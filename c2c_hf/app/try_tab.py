@@ -6,6 +6,7 @@ import threading
 from starlette.responses import Response
 
 from c2c_hf.app.markup import Call
+from c2c_hf.app.session import Photos
 from c2c_hf.app.uploads import Tried
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import picture_files, shrink
@@ -28,7 +29,10 @@ def show(call: Call) -> str:
         for each, row in zip(new, rows, strict=True):
             each.answer = fit_id, row
     chosen = _chosen(call) or next(iter(tried), None)
-    return call.render("try", model=model, tried=tried, chosen=chosen, none_of_these=NONE_OF_THESE, most=MOST_TRIED)
+    corrects = call.session.has_model or (call.host.extends and not call.project.classes)
+    return call.render(
+        "try", model=model, tried=tried, chosen=chosen, corrects=corrects, none_of_these=NONE_OF_THESE, most=MOST_TRIED
+    )
 
 
 def add(call: Call) -> None:
@@ -38,6 +42,12 @@ def add(call: Call) -> None:
         raise C2CError(f"Those are {len(files):,} pictures; Try takes up to {MOST_TRIED} at a time.")
     new, uploads = [Tried(secrets.token_hex(8), path) for path in files], call.host.uploads
     uploads.set_tried(call.token, [*new, *uploads.tried(call.token)][:MOST_TRIED])
+
+
+def correct(call: Call) -> None:
+    if not (chosen := _chosen(call)):
+        raise C2CError("That picture is no longer here; upload it again.")
+    call.session.label(Photos({call.text("class"): [chosen.path]}), extend=not call.session.has_model)
 
 
 def preview(call: Call) -> Response:

@@ -4,6 +4,7 @@ The page sends each file in a request of its own, under the name of a batch, and
 So a large folder needs no large request, and a file whose connection broke can be sent again.
 """
 
+import hashlib
 import math
 import re
 import shutil
@@ -83,7 +84,11 @@ class Uploads:
     def _batch_folder(self, token: str, batch: str) -> Path:
         if not re.fullmatch("[0-9a-z]{1,32}", batch):
             raise C2CError("Choose some pictures first.")
-        return self._root / token / batch
+        return self._folder_of(token) / batch
+
+    def _folder_of(self, token: str) -> Path:
+        """A project records the paths that its photos came from, so those must not hold the token."""
+        return self._root / hashlib.sha256(token.encode()).hexdigest()[:32]
 
     def _make_room(self, sender: _Sender) -> None:
         while sum(sender.sizes.values()) > self._most_bytes_each:
@@ -91,4 +96,4 @@ class Uploads:
             oldest.unlink(missing_ok=True)
         while sum(sum(each.sizes.values()) for each in self._senders.values()) > self._most_bytes:
             del self._senders[token := next(iter(self._senders))]
-            shutil.rmtree(self._root / token, ignore_errors=True)
+            shutil.rmtree(self._folder_of(token), ignore_errors=True)

@@ -11,15 +11,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from c2c_hf.app.jobs import LEARN, Kind, Work
-from c2c_hf.app.session import Session
+from c2c_hf.app.jobs import LABEL, LEARN, Kind, Work
+from c2c_hf.app.session import Photos, Session, take_in
 from c2c_hf.app.uploads import Uploads
 from c2c_hf.config import Settings
 from c2c_hf.core.classlist import ClassSpec, class_key
 from c2c_hf.core.files import atomic
 from c2c_hf.core.messages import C2CError, listed
 from c2c_hf.core.options import several
-from c2c_hf.core.pictures import picture_files
 from c2c_hf.embed.storage import link_or_copy
 from c2c_hf.model import Classifier
 from c2c_hf.project import Project
@@ -119,6 +118,7 @@ class Visitors:
             visit.job.cancel()
         # Queued behind the job, which may still be writing there.
         self.pool.submit(shutil.rmtree, visit.project.path, ignore_errors=True)
+        self.pool.submit(visit.forget_download)
 
 
 class Visit(Session):
@@ -136,10 +136,10 @@ class Visit(Session):
     def learn(self, specs: Sequence[ClassSpec], options: Mapping[str, Any], form: Mapping[str, str]) -> None:
         """Of the options only `suffix`, `per_class` and `extend` are read: the others can name this machine's files."""
         suffix, per_class = options.get("suffix"), Settings(per_class=options.get("per_class")).per_class
-        host, known, extend = self._host, self.project.classes, bool(options.get("extend"))
-        if extend and (known or not host.extends):
-            raise C2CError("This model's classes can only be kept at the start of a visit. Add them by their names.")
-        self._check_room([*(host.model.labels if extend else known), *(spec.name for spec in specs)])
+        host, extend = self._host, bool(options.get("extend"))
+        self._check_room([spec.name for spec in specs], extend)
+        if self.lessons >= MOST_LESSONS:
+            raise C2CError(f"A visit here has {MOST_LESSONS} turns at learning; install c2c-hf to go on.")
         if (per_class or 0) > MOST_PER_CLASS or len(suffix or ()) > 1:
             raise C2CError(f"A class here has one suffix and up to {MOST_PER_CLASS} pictures; install c2c-hf for more.")
 
@@ -160,19 +160,30 @@ class Visit(Session):
 
         self.start(LEARN, work, form)
 
-    def check_photos(self, folder: Path) -> None:
-        files = picture_files(folder)
+    def label(self, photos: Photos, *, extend: bool = False) -> None:
+        self._check_room(list(photos.by_class), extend)
+
+        def work(project: Project) -> Report:
+            self.check_photos([path for files in photos.by_class.values() for path in files])
+            warnings = self._host.copy_pushed_classes(project, self.allow_private_hosts) if extend else []
+            report = take_in(project, photos, self._host.backbone)
+            return replace(report, warnings=warnings + report.warnings)
+
+        self.start(LABEL, work)
+
+    def check_photos(self, files: Sequence[Path]) -> None:
         count, size = self.photos + len(files), self.photo_bytes + sum(path.stat().st_size for path in files)
         if count > MOST_PHOTOS or size > MOST_BYTES_A_VISITOR:
             most = f"{MOST_PHOTOS} photos and {MOST_BYTES_A_VISITOR // 1_000_000} MB"
             raise C2CError(f"A visit here takes in up to {most}; install c2c-hf for more.")
         self.photos, self.photo_bytes = count, size
 
-    def _check_room(self, names: Sequence[str]) -> None:
-        if len(set(map(class_key, names))) > MOST_CLASSES:
+    def _check_room(self, names: Sequence[str], extend: bool) -> None:
+        host, known = self._host, self.project.classes
+        if extend and (known or not host.extends):
+            raise C2CError("This model's classes can only be kept at the start of a visit. Add them by their names.")
+        if len(set(map(class_key, [*(host.model.labels if extend else known), *names]))) > MOST_CLASSES:
             raise C2CError(f"A classifier here has at most {MOST_CLASSES} classes; install c2c-hf for more.")
-        if self.lessons >= MOST_LESSONS:
-            raise C2CError(f"A visit here has {MOST_LESSONS} turns at learning; install c2c-hf to go on.")
 
     def _spending_a_turn(self, project: Project) -> Project:
         """The turn is spent at the first sign of work, so a run that is refused costs none."""

@@ -16,7 +16,16 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=N
 for _command in (
     *(learn.learn, predict.predict, use.evaluate, learn.demo, use.app, serve.serve),
     *(manage.label, manage.forget),
-    *(manage.classes, manage.rename, manage.remove, manage.decide, manage.retrain, manage.adapt, manage.refresh),
+    *(
+        manage.classes,
+        manage.rename,
+        manage.merge,
+        manage.remove,
+        manage.decide,
+        manage.retrain,
+        manage.adapt,
+        manage.refresh,
+    ),
     *(engines.engines, sharing.export, sharing.push, sharing.rebuild, run.run),
 ):
     app.command()(_command)

@@ -39,7 +39,6 @@ PrivateHostsOption = Annotated[
 ]
 
 _LOG_SECONDS = 10
-_LEAST_ADVISED = 40  # Pictures a class.
 
 
 def say(text: str) -> None:
@@ -141,7 +140,7 @@ def _say_estimate(report: "Report") -> None:
 
 
 def _advice(step: "NextStep", report: "Report") -> str:
-    from c2c_hf.project.rows import BAD_QUERY
+    from c2c_hf.project.results import more_wanted
 
     def command(*words: str) -> str:
         project = Path(report.model).parent
@@ -160,8 +159,7 @@ def _advice(step: "NextStep", report: "Report") -> str:
             whose = f", above all of {names}" if names else ""
             if not any(each["queries"] for each in counts):
                 return f"add more of your own pictures{whose}, and learn again:{command('learn')}"
-            have = max(each["downloaded"] - each["dropped"].get(BAD_QUERY, 0) for each in counts)
-            more = max(2 * have, _LEAST_ADVISED)
+            more = max(map(more_wanted, counts))
             return f"get more pictures{whose}:{command('learn', '--per-class', str(more))}"
         case "zero-shot":
             return f"the names alone do better than these pictures. Use them:{command('learn', '--head', 'zero-shot')}"

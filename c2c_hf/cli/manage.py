@@ -31,6 +31,13 @@ def rename(old: str, new: str, project: ProjectOption = DEFAULT_PROJECT, json: J
     console.say_report(report, json)
 
 
+def merge(name: str, into: str, project: ProjectOption = DEFAULT_PROJECT, json: JsonOption = False) -> None:
+    """Move a class's kept pictures into another class, and forget the first."""
+    with console.opened(project) as opened:
+        report = opened.merge(name, into)
+    console.say_report(report, json)
+
+
 def remove(names: list[str], project: ProjectOption = DEFAULT_PROJECT, json: JsonOption = False) -> None:
     """Forget classes and their pictures."""
     with console.opened(project) as opened:

@@ -44,7 +44,7 @@ ALL_OWN_CLASSES = Advice("to learn them too, give --labelled again with no names
 FORGET_FOLDER = Advice('run `c2c forget "{name}"`', "take the folder out under Settings")
 CHANGE_OWN = Advice(
     "give it another class with `c2c label`, or take it out with `c2c forget`",
-    "move or delete it in its folder",
+    "move or delete it in its folder, or add it to the right class under Learn",
 )
 NAME_CLASSES = Advice("type them (c2c learn fox wolf), or use --classes FILE or --labelled FOLDER", "type some")
 OTHER_PROJECT = Advice("choose another --project", "start the app on another folder")

@@ -312,7 +312,15 @@ class Project:
         with self.folder.writing() as store, self.folder.committing(store):
             decisions.decide(store, label, chosen, action, to)
 
-    def label(self, name: str, pictures: Inputs, *, retrain: bool = True, allow_private_hosts: bool = False) -> Report:
+    def label(
+        self,
+        name: str,
+        pictures: Inputs,
+        *,
+        retrain: bool = True,
+        allow_private_hosts: bool = False,
+        backbone: Several | None = None,
+    ) -> Report:
         """Copy pictures in as your own pictures of a class. A new class is made, and is never searched for.
 
         Args:
@@ -320,12 +328,19 @@ class Project:
             pictures: Whatever `predict` takes. Their files may be deleted afterwards.
             retrain: If false, they are only saved, and a later `retrain` applies them.
             allow_private_hosts: Let URLs point at loopback or private addresses.
+            backbone: As for `learn`, in place of the project's or the default ones.
 
         Returns:
             A `Report`. A picture that could not be read stands in `failures`.
         """
         return editing.label(
-            self.folder, name, pictures, self.progress, refit=retrain, allow_private_hosts=allow_private_hosts
+            self.folder,
+            name,
+            pictures,
+            self.progress,
+            refit=retrain,
+            allow_private_hosts=allow_private_hosts,
+            backbone=backbone,
         )
 
     def forget(self, places: Several, *, retrain: bool = True) -> Report:
@@ -352,7 +367,16 @@ class Project:
     def rename(self, old: str, new: str) -> Report:
         """Give the class `old` the name `new`, and retrain. It keeps its pictures, decisions and queries."""
         self.require_learned()
-        return editing.rename(self.folder, old, new, self.progress)
+        report = editing.rename(self.folder, old, new, self.progress)
+        self.test_sets.rename_class(old, new)
+        return report
+
+    def merge(self, name: str, into: str) -> Report:
+        """Move the kept pictures of the class `name` to the class `into`, forget the first class, and retrain."""
+        self.require_learned()
+        report = editing.merge(self.folder, name, into, self.progress)
+        self.test_sets.rename_class(name, into)
+        return report
 
     def remove(self, names: str | Sequence[str]) -> Report:
         """Forget one class or several, delete the project's copies of their pictures, and retrain."""

@@ -12,12 +12,13 @@ from c2c_hf.core import advice
 from c2c_hf.core.classlist import ClassSpec, check_classes, class_key
 from c2c_hf.core.database import DamagedDatabase
 from c2c_hf.core.messages import C2CError, Progress
-from c2c_hf.core.options import PathLike, place
+from c2c_hf.core.options import PathLike, Several, place
 from c2c_hf.core.pictures import UnreadablePicture, picture_files
 from c2c_hf.download import Downloader
 from c2c_hf.gather import copy_file
 from c2c_hf.model.inputs import Inputs, expand, to_picture
 from c2c_hf.pipeline import Pipeline
+from c2c_hf.project.decisions import decide
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.local_files import damaged_pictures, recover_pictures
 from c2c_hf.project.own_pictures import OwnPictures
@@ -55,7 +56,14 @@ def retrain(folder: Folder, progress: Progress, full: bool) -> Report:
 
 
 def label(
-    folder: Folder, name: str, images: Inputs, progress: Progress, *, refit: bool, allow_private_hosts: bool
+    folder: Folder,
+    name: str,
+    images: Inputs,
+    progress: Progress,
+    *,
+    refit: bool,
+    allow_private_hosts: bool,
+    backbone: Several | None,
 ) -> Report:
     (spec,), pictures, failures = check_classes([ClassSpec(name)]), [], []
     for origin, image in expand(images):
@@ -81,7 +89,8 @@ def label(
         return _with_folders_followed(own, store, pipeline)
 
     with folder.writing() as store:
-        store.state.settings = store.state.settings.updated(Settings())  # A new project chooses its backbones.
+        # A new project chooses its backbones.
+        store.state.settings = store.state.settings.updated(Settings(backbone=backbone))
         # The first class of a new project waits for a second.
         alone = store.state.by_key().keys() <= {class_key(spec.name)}
         warnings = _apply(folder, store, progress, change, refit=refit and not alone)
@@ -95,7 +104,7 @@ def forget(folder: Folder, places: Sequence[str], progress: Progress, *, refit: 
         own.forget(places)
         return _with_folders_followed(own, store, pipeline)
 
-    return _changed(folder, progress, change, refit=refit)
+    return _changed(folder, progress, change, refit=refit and not _has_one_class(folder))
 
 
 def _with_folders_followed(own: OwnPictures, store: Store, pipeline: Pipeline) -> list[str]:
@@ -109,14 +118,32 @@ def rename(folder: Folder, old: str, new: str, progress: Progress) -> Report:
     def change(store: Store, pipeline: Pipeline) -> None:
         category, (spec,) = store.state.category(old), check_classes([ClassSpec(new)])
         if store.state.by_key().get(class_key(spec.name), category) is not category:
-            raise C2CError(
-                f"The project already has a class {spec.name!r}; choose another name, or remove that one first."
-            )
+            raise C2CError(f"The project already has a class {spec.name!r}; choose another name, or merge the two.")
         for search in category.searches:  # Its pictures were found under the old name, so that stays the query.
             search["queries"] = search["queries"] or [queries_for(ClassSpec(category.name))[0].text]
         category.name = spec.name
 
-    return _changed(folder, progress, change)
+    return _changed(folder, progress, change, refit=not _has_one_class(folder))
+
+
+def merge(folder: Folder, name: str, into: str, progress: Progress) -> Report:
+    def change(store: Store, pipeline: Pipeline) -> None:
+        source, target = store.state.category(name), store.state.category(into)
+        if source is target:
+            raise C2CError(f"{source.name!r} cannot be merged into itself; name another class.")
+        # They go as moves, since the cleaner would otherwise drop them for being unlike their new class's name.
+        rows = Rows(store).of_class(source.id)
+        kept = [str(row["hash"]) for row in rows if row["status"] == "kept" and not row["labelled"]]
+        decide(store, source.name, kept, "move", target.name)
+        store.connection.execute(
+            "UPDATE OR IGNORE hits SET class_id = ? WHERE class_id = ? AND labelled", (target.id, source.id)
+        )
+        for followed in store.state.sources.values():
+            followed.classes = {key: target.id if id == source.id else id for key, id in followed.classes.items()}
+        store.remove_classes({source.id})
+        store.forget_unused_links(spare_downloads=True)
+
+    return _changed(folder, progress, change, removed=[name])
 
 
 def remove(folder: Folder, names: Sequence[str], progress: Progress) -> Report:
@@ -128,7 +155,13 @@ def remove(folder: Folder, names: Sequence[str], progress: Progress) -> Report:
         )
         store.forget_unused_links(spare_downloads=True)
 
-    return _changed(folder, progress, change, removed=names)
+    return _changed(folder, progress, change, removed=names, refit=not _has_one_class(folder))
+
+
+def _has_one_class(folder: Folder) -> bool:
+    """The first class that `label` makes has no model yet, and can still be renamed or taken back."""
+    with folder.reading() as store:
+        return len(store.state.classes) == 1
 
 
 def adapt(folder: Folder, unlabelled: PathLike | None, progress: Progress) -> Report:
@@ -201,8 +234,10 @@ def _apply(
             with refitting(folder, store, pipeline, removed=removed, full=full) as warnings:
                 warnings += change(store, pipeline) or ()
         else:
-            with folder.committing(store):
+            with folder.committing(store, removed):
                 warnings = list(change(store, pipeline) or ())
+            if removed:
+                folder.sweep(store)
         return lost + warnings
 
 

@@ -21,6 +21,7 @@ CARD = "README.md"
 # In the model folder. It holds `FitRecord.id`, so a run killed between saving the model and committing is noticed.
 FIT_ID = "inputs.json"
 HELD_OUT_ANSWERS = "held-out answers"  # A result too large to be read with the others.
+_LEAST_ADVISED = 40  # Pictures a class.
 _SCARCE = 10  # A class with fewer kept pictures needs more.
 _PLENTY = 25  # With as many, a class needs no better query, however much junk came with them.
 _MENDING = 4  # Nor does a class once a query has given it mostly right pictures, and more than this many.
@@ -79,6 +80,11 @@ def _next_step(store: Store, held_out: HeldOut, classes: Mapping[str, ClassCount
     swamped = [name for name, counts in classes.items() if is_swamped(counts)]
     step = next_step(held_out, swamped, [name for name, counts in classes.items() if counts["kept"] < _SCARCE])
     return None if step["action"] == "evaluate" and store.read(RESULTS, "evaluation") else step
+
+
+def more_wanted(counts: ClassCounts) -> int:
+    """The number of pictures to ask for when a class needs more."""
+    return max(2 * (counts["downloaded"] - counts["dropped"].get(BAD_QUERY, 0)), _LEAST_ADVISED)
 
 
 def history(state: State) -> list[Step]:

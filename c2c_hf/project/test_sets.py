@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
+from c2c_hf.core.classlist import class_key
 from c2c_hf.core.files import atomic, atomic_folder, read_json, write_json
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.options import place
@@ -65,12 +66,19 @@ class TestSets:
         found = read_labelled({label: folder} if label else folder, classes=self._project.classes)
         for picture, class_name in zip(found.pictures, found.names, strict=True):
             assert isinstance(picture.source, Path)
-            path = self.path(name) / _file_name(class_name) / picture.source.name
-            if path.exists() and Picture.of(path).hash != picture.hash:
-                path = path.with_stem(f"{path.stem}-{picture.hash[:8]}")
-            with atomic(path, durable=False) as temporary:
+            with atomic(_place_for(picture.source, self.path(name) / _file_name(class_name))) as temporary:
                 shutil.copyfile(picture.source, temporary)
         return [f"Skipped {line}" for line in found.unreadable] + found.warnings
+
+    def rename_class(self, old: str, new: str) -> None:
+        """The kept photos of a class follow it when it is renamed or merged."""
+        for folder in list(self._sets.glob("*/*/")):
+            target = folder.with_name(_file_name(new))
+            if class_key(folder.name) == class_key(_file_name(old)) != class_key(target.name):
+                target.mkdir(exist_ok=True)
+                for path in picture_files(folder):
+                    path.replace(_place_for(path, target))
+                shutil.rmtree(folder)
 
     def remove(self, name: str) -> None:
         if (run := self._last_run()) and run["result"]["test"] == str(self.path(name)):
@@ -126,6 +134,12 @@ class TestSets:
     def _recorded(self) -> Evaluation | None:
         with self._project.folder.reading() as store:
             return store.read(RESULTS, "evaluation")
+
+
+def _place_for(photo: Path, folder: Path) -> Path:
+    """Under its own name, unless another photo has that."""
+    path, hash = folder / photo.name, Picture.of(photo).hash
+    return path.with_stem(f"{path.stem}-{hash[:8]}") if path.exists() and Picture.of(path).hash != hash else path
 
 
 def _file_name(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import threading
+import zipfile
 
 from PIL import Image
 from pillow_heif import from_pillow
@@ -153,7 +154,53 @@ def test_review(visit, project):
         expect(cards.first).to_have_id(unwanted.get_attribute("id"))
 
 
-def test_try_and_results(visit, project, tmp_path):
+def test_classes_and_own_photos(visit, project, tmp_path):
+    def ask(name, button, fields, confirm, says):
+        press(page.get_by_role("article", name=name, exact=True), button)
+        dialog = page.locator("dialog[open]")
+        for label, value in fields.items():
+            field = dialog.get_by_label(label)
+            field.select_option(value) if label == "Into" else field.fill(value)
+        run_job(page, lambda: press(dialog, confirm), says)
+
+    with app_on(project.path) as address:
+        page = visit(address)
+        blue, dialog = page.get_by_role("article", name="blue"), page.locator("#photos")
+        expect(blue).to_contain_text("Estimated accuracy")
+        ask("blue", "More pictures", {"How many": "15"}, "Search", "Learned")
+        expect(blue).to_contain_text("of 15 found")
+        ask("blue", "Another query", {"Words": "blue sky"}, "Search", "Learned")
+        expect(blue.locator("q")).to_have_text(["blue", "blue sky"])
+
+        blue.evaluate(TRANSFER, ["drop", list(picture("blue", 500))])
+        expect(dialog.get_by_label("Class")).to_have_value("blue")
+        press(dialog, "Webcam")
+        press(dialog, "Take a picture")
+        expect(dialog).to_contain_text("2 files chosen")
+        run_job(page, lambda: press(dialog, "Add"), "Added your photos")
+        expect(blue).to_contain_text("2 of your own")
+
+        press(page, "Make a class of your own photos")
+        press(dialog, "Add")
+        expect(dialog).to_contain_text("Choose some photos first")
+        folder = class_folders(tmp_path / "own", {"yelow": "yellow"}, count=3) / "yelow"
+        dialog.get_by_label("A folder", exact=True).set_input_files(folder)
+        run_job(page, lambda: press(dialog, "Add"), "Added your photos")
+        ask("yelow", "Rename", {"New name": "sunny"}, "Rename", "Renamed")
+        expect(class_names(page)).to_have_text(["red", "green", "blue", "sunny"])
+        ask("green", "Merge", {"Into": "sunny"}, "Merge", "Merged")
+        ask("red", "Remove", {}, "Remove", "Removed")
+        expect(class_names(page)).to_have_text(["blue", "sunny"])
+        assert project.model.labels == ["blue", "sunny"]
+
+        open_tab(page, "Review")
+        press(page.locator("#gallery .card", has_text="webcam.jpg"), "Delete")
+        run_job(page, lambda: press(page.locator("#forget"), "Delete"), "Removed")
+        expect(page.locator("#gallery .badge", has_text="your own")).to_have_count(1)
+        assert not any(address.split("/")[3] in row["url"] for row in project.rows())
+
+
+def test_try_results_and_ship(visit, project, tmp_path):
     with app_on(project.path) as address:
         page = visit(address + "try")
         choose(page, {"IMG_0001.HEIC": heic("green")})
@@ -167,6 +214,13 @@ def test_try_and_results(visit, project, tmp_path):
         press(page, "Webcam")
         press(page, "Take a picture")
         expect(page.locator(".answer")).to_contain_text("webcam.jpg")
+        choose(page, photos("yellow", 1))
+        expect(page.locator(".answer")).to_contain_text("yellow-1.jpg")
+        press(page, "This is really…")
+        page.locator("#correct").get_by_label("Class").fill("sun")
+        run_job(page, lambda: press(page, "Correct"), "Added your photos")
+        expect(page.locator(".verdict")).to_have_text("sun")
+        project.remove("sun")
 
         open_tab(page, "Results")
         expect(page.locator(".matrix th[scope=row]")).to_have_text(["blue", "green", "red"])
@@ -198,6 +252,17 @@ def test_try_and_results(visit, project, tmp_path):
         project.remove("green")
         page.reload()
         expect(page.locator("#tested")).to_contain_text("has not been tested")
+
+        open_tab(page, "Ship")
+        run_job(page, lambda: press(page.get_by_role("region", name="ONNX model"), "Prepare"), "Prepared")
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Download project-onnx.zip").click()
+        with zipfile.ZipFile(download.value.path()) as archive:
+            assert archive.testzip() is None and "project-onnx/model.onnx" in archive.namelist()
+        page.get_by_label("Name on the Hub").fill("user/colours")
+        run_job(page, lambda: press(page, "See what a push would send"), "Listed")
+        expect(page.locator("#pushed")).to_contain_text("c2c push user/colours")
+        expect(page.locator("#pushed .listing").first).to_contain_text("model.safetensors")
 
 
 def test_names_stay_text_and_fit_a_phone(visit, small_backbone, tmp_path):
@@ -234,4 +299,6 @@ def test_names_stay_text_and_fit_a_phone(visit, small_backbone, tmp_path):
         expect(page.locator(".matrix th[scope=row]")).to_have_text(sorted(names))
         page.get_by_label("Test set", exact=True).fill(MARKUP)
         run_job(page, page.locator(".joined button").click, MARKUP)
+        assert is_sound()
+        open_tab(page, "Ship")
         assert is_sound()

@@ -54,9 +54,34 @@ def test_the_address_holds_the_class_and_the_page(owner, project, monkeypatch):
         assert re.findall('<figure id="(.+?)"', owner.get("review", **{"class": "blue", "page": page})) == expected
 
 
-def test_a_query_is_searched_for_one_class(owner, project):
-    assert "Learned" in owner.job("query", {"class": "blue", "query": "blue sky"})
-    assert [each["queries"] for each in project.record()["classes"].values()][1:] == [["green"], ["blue", "blue sky"]]
+def test_a_download_belongs_to_the_model_that_is_there_now(owner, project):
+    def status():
+        return owner.http.get(f"{owner.token}/download").status_code
+
+    assert "Prepared" in owner.job("export", {"format": "links"})
+    assert status() == 200 and "project-links.zip" in owner.get("ship")
+    project.decide("blue", project.rows("blue")[0]["hash"], "drop")
+    assert status() == 404 and "Retrain with 1 change" in owner.get("ship")
+    assert "Press Retrain first" in owner.job("export", {"format": "onnx"})
+    project.retrain()
+    assert status() == 404
+
+
+def test_advice_is_in_the_pages_words(owner):
+    said = owner.job("learn", {"names": "nothing at all"})
+    assert "try another kind of thing, or another engine under Settings" in said and "--" not in said
+
+
+def test_kept_test_photos_follow_their_class(owner, project):
+    for colour in ("red", "green"):
+        owner.job("test-photos", owner.upload({"a.jpg": picture(colour, 99)}) | {"class": colour})
+    project.rename("red", "warm/hot")
+    project.merge("green", "warm/hot")
+    owner.job("evaluate", {"set": "my photos"})
+    evaluation, answers = project.test_sets.last()
+    assert (evaluation["warnings"], [each.label for each in answers]) == ([], ["warm/hot"] * 2)
+    owner.post("remove-set", {"set": "my photos"})
+    assert project.test_sets.counts() == {}
 
 
 def test_a_taken_or_impossible_port_and_a_damaged_project_are_named(tmp_path):

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from c2c_hf import Project
 from c2c_hf.app import visitors
+from c2c_hf.app.markup import TABS
 from c2c_hf.app.visitors import Visit, Visitors
 from tests.app.conftest import Client, choose, finished, learn, open_tab, photos, started
 from tests.support.hub import loopback_hub
@@ -104,6 +105,35 @@ def test_a_visitor_cannot_name_engines_files_or_private_hosts(two, pushed, tmp_p
     assert "This model's classes cannot be kept" in said and "green" not in said
     assert len(pushed.web.requests) == asked
     assert (second.session.model.labels, second.session.lessons) == (["green", "red"], 0)
+
+
+def test_a_visitor_corrects_the_pushed_model_and_downloads_theirs(two, links_are_public):
+    visitor = two[0]
+    visitor.post("try", visitor.upload(photos("blue", 1)))
+    assert "This is really" in visitor.get("try")
+    (tried,) = visitor.host.uploads.tried(visitor.token)
+    assert "Added your photos" in visitor.job("correct", {"picture": tried.id, "class": "blue"})
+    assert visitor.session.model.labels == ["blue", "green", "red"]
+    assert "Prepared" in visitor.job("export", {"format": "links"})
+    assert [visitor.http.get(f"{each.token}/download").status_code for each in two] == [200, 404]
+    for name, values in (("preview-push", {"repo": REPO}), ("export", {"format": "pictures"})):
+        assert visitor.post(name, values).status_code == 400
+
+
+def test_a_visitor_starts_from_photos_alone_within_the_cap(two, monkeypatch):
+    first, second = two
+    assert "A model is made once" in first.job("photos", first.upload(photos("blue", 1, 2)) | {"class": "bleu"})
+    assert not any("This cannot be shown" in first.get(tab) for tab in TABS)
+    assert "Renamed" in first.job("rename", {"class": "bleu", "to": "blue"})
+    assert "Added your photos" in first.job("photos", first.upload(photos("red", 1, 2)) | {"class": "red"})
+    assert first.session.model.labels == ["blue", "red"]
+
+    files = {f"all/{colour}/{name}": data for colour in ("red", "yellow") for name, data in photos(colour, 1).items()}
+    said = second.job("photos", second.upload(files | {"all/cover.jpg": files["all/red/red-1.jpg"]}))
+    assert "in no class's folder: all/cover.jpg" in said and second.session.model.labels == ["red", "yellow"]
+    monkeypatch.setattr(visitors, "MOST_PHOTOS", 2)
+    for name in ("photos", "test-photos"):
+        assert "takes in up to 2 photos" in second.job(name, second.upload(photos("red", 3)) | {"class": "red"})
 
 
 def test_learning_is_capped_and_a_refusal_costs_no_turn(two, monkeypatch):

@@ -2,6 +2,7 @@ import pytest
 
 from c2c_hf import Project
 from c2c_hf.core.messages import C2CError
+from tests.support.web import class_folders
 
 
 @pytest.fixture
@@ -38,3 +39,18 @@ def test_an_undo_after_a_retrain_puts_the_picture_back_at_once(project, action, 
     assert key in keys(project)["kept"] and review.unapplied() == 1
     with pytest.raises(C2CError, match="have left the project"):
         review.decide({key: "red", "0-gone": "red"}, "drop")
+
+
+def test_a_merge_keeps_the_kept_and_the_own_pictures_and_follows_their_folder(project, tmp_path):
+    own = class_folders(tmp_path / "own", ["red", "blue"], count=2, first=300)
+    project.learn(labelled=own)
+    unwanted = next(row["hash"] for row in project.rows("red") if row["url"].endswith("/red/0.jpg"))
+    project.decide("red", unwanted, "drop")
+    kept = {row["hash"] for row in project.rows() if row["status"] == "kept" and row["label"] != "green"}
+    with pytest.raises(C2CError, match="into itself"):
+        project.merge("red", "Red")
+    project.merge("red", "blue")
+    assert project.model.labels == ["blue", "green"] and not project.picture_path(unwanted).exists()
+    assert {row["hash"] for row in project.rows("blue") if row["status"] == "kept"} == kept
+    class_folders(own, ["red"], count=1, first=400)
+    assert {name: each["own"] for name, each in project.retrain().classes.items()} == {"green": 0, "blue": 5}

@@ -11,9 +11,11 @@ function hold(form, files) {
   if ("atOnce" in form.dataset) return form.requestSubmit();
   const count = waiting.get(form).length;
   $(".held", form).textContent = `${count} file${count > 1 ? "s" : ""} chosen`;
-  const [folder, inside] = files[0][0].split("/");
+  // One folder lends its name. It is a class's name only if it is flat: otherwise it holds the classes' folders.
   const name = $("[data-from-folder]", form);
-  if (inside && name && !name.value) name.value = folder;
+  const paths = files.map(([path]) => path.split("/"));
+  const fits = (path) => path[0] === paths[0][0] && (name.dataset.fromFolder ? path.length === 2 : path.length > 1);
+  if (name && !name.value && paths.every(fits)) name.value = paths[0][0];
 }
 
 function release(form) {
@@ -83,6 +85,21 @@ async function take(transfer, event) {
 document.addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
 document.addEventListener("drop", (event) => take(event.dataTransfer, event));
 document.addEventListener("paste", (event) => take(event.clipboardData, event));
+// A form that lacks its photos, or their class, stays open. This comes before the listener that posts it.
+document.addEventListener(
+  "submit",
+  (event) => {
+    const form = event.target;
+    if (!$(".dropzone", form) || "atOnce" in form.dataset) return;
+    const loose = waiting.get(form)?.every(([path]) => !path.includes("/"));
+    const lack = !waiting.has(form) ? "Choose some photos first." : loose && !form.elements.class.value.trim() ? "Say which class they are." : "";
+    if (!lack) return;
+    event.preventDefault();
+    event.stopPropagation();
+    $(".held", form).textContent = lack;
+  },
+  true,
+);
 on("opened", "dialog", (dialog) => $$("form", dialog).forEach(release));
 on("change", ".dropzone input[type=file]", (input) => {
   hold(input.form, [...input.files].map((file) => [file.webkitRelativePath || file.name, file]));

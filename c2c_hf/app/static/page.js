@@ -152,6 +152,7 @@ function openDialog(id, values) {
   for (const [name, value] of Object.entries(values)) {
     for (const field of $$(`[name="${name}"]`, dialog)) field.value = value;
   }
+  for (const option of $$("select[data-not] option", dialog)) option.disabled = option.value === values[option.parentElement.dataset.not];
   dialog.showModal();
   dialog.dispatchEvent(new Event("opened", { bubbles: true }));
   return dialog;

@@ -10,7 +10,6 @@ let large; // The card in the large view.
 let moving = [];
 
 function decide(action, chosen, to = "") {
-  chosen = chosen.filter(Boolean);
   if (!chosen.length) return tell(action === "undo" ? "There is nothing to undo." : "Select some pictures first.");
   if (action !== "undo") batches.push(chosen.map((card) => card.id));
   chosen.forEach((card) => (box(card).checked = false));
@@ -25,9 +24,17 @@ function decide(action, chosen, to = "") {
 
 function act(action, chosen) {
   if (action === "undo" && !chosen.length) chosen = (batches.pop() ?? []).map((id) => document.getElementById(id));
+  // The user's own photos take no decisions, so a selection's are passed over. Those that were uploaded can be deleted.
+  chosen = chosen.filter(Boolean);
+  if (chosen.some((card) => !card.dataset.own)) chosen = chosen.filter((card) => !card.dataset.own);
+  const count = chosen.length > 1 ? `${chosen.length} pictures` : "this picture";
+  if (action === "drop" && chosen.length && chosen.every((card) => card.dataset.own === "label")) {
+    $("#large").close();
+    return openDialog("forget", { count, pictures: chosen.map((card) => card.id).join(" ") });
+  }
   if (action !== "move" || !chosen.length) return decide(action, chosen);
   moving = chosen;
-  openDialog("move", { count: chosen.length > 1 ? `${chosen.length} pictures` : "this picture" });
+  openDialog("move", { count });
 }
 
 function showSelection() {
@@ -79,7 +86,7 @@ on("keydown", "#move select", (menu, event) => {
   menu.form.requestSubmit();
 });
 on("focusin", "#gallery .card", (card) => cards().forEach((each) => (each.tabIndex = each === card ? 0 : -1)));
-document.addEventListener("close", (event) => event.target.id === "large" && large.focus(), true);
+document.addEventListener("close", (event) => event.target.id === "large" && !$("dialog[open]") && large.focus(), true);
 document.addEventListener("updated", () => {
   if (!$("#gallery")) return;
   if (cards().length && !$("#gallery .card[tabindex='0']")) cards()[0].tabIndex = 0;
@@ -90,7 +97,7 @@ document.addEventListener("updated", () => {
 document.addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase();
   const chord = event.ctrlKey || event.metaKey;
-  if (!$("#gallery") || $("#move").open || event.target.matches("select") || event.altKey) return;
+  if (!$("#gallery") || $("dialog[open] form") || event.target.matches("select") || event.altKey) return;
   if ((chord && key !== "z") || (["enter", " "].includes(key) && !event.target.matches(".card"))) return;
   const viewing = $("#large").open;
   const card = viewing ? large : event.target.closest("#gallery .card");
