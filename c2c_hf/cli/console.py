@@ -84,7 +84,7 @@ def say_report(report: "Report", as_json: bool) -> None:
     if as_json:
         say_json(asdict(report))
     elif report.classes:
-        _say_classes(report)
+        say_table(*report.table())
         _say_steering(report)
         _say_estimate(report)
     if report.classes and not as_json and Path(report.model).exists():  # A project's first class has no model yet.
@@ -108,26 +108,6 @@ def _say_steering(report: "Report") -> None:
     if rows:
         say("")
         say_table(["class", "query", "found", "downloaded", "kept"], rows)
-
-
-def _say_classes(report: "Report") -> None:
-    from c2c_hf.report.estimate import class_figure
-
-    estimate, has_own = report.estimate, any(each["own"] for each in report.classes.values())
-    rows = [
-        (
-            name,
-            each["found"],
-            each["downloaded"],
-            *[each["own"]] * has_own,
-            each["kept"],
-            *([class_figure(estimate, name)] if estimate else []),
-            ", ".join(f"{n} {why}" for why, n in each["dropped"].items()),
-        )
-        for name, each in report.classes.items()
-    ]
-    counts = ["found", "downloaded", *["own"] * has_own, "kept"]
-    say_table(["class", *counts, *["accuracy"] * bool(estimate), "dropped"], rows)
 
 
 def _say_estimate(report: "Report") -> None:

@@ -11,15 +11,12 @@ from c2c_hf.cli import console
 from c2c_hf.cli.console import DEFAULT_PROJECT, JsonOption, PrivateHostsOption, ProjectOption
 from c2c_hf.core.messages import C2CError
 
+_FORMATS = "links (a dataset), pictures (for local training), onnx (the model) or web (a page that runs it)."
+
 
 def export(
     folder: Annotated[Path, typer.Argument(help="A new folder, or an earlier export.")],
-    format: Annotated[
-        str,
-        typer.Option(
-            "--as", metavar="FORMAT", help="links (a dataset), onnx (the model) or web (a page that runs it)."
-        ),
-    ] = "links",
+    format: Annotated[str, typer.Option("--as", metavar="FORMAT", help=_FORMATS)] = "links",
     small: Annotated[bool, typer.Option("--small", help="Train a small model to imitate the full one.")] = False,
     project: ProjectOption = DEFAULT_PROJECT,
     json: JsonOption = False,

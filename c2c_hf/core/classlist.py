@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
 
@@ -43,11 +43,12 @@ def folder_keys(name: str) -> list[str]:
     return list(dict.fromkeys(map(class_key, spellings)))
 
 
-def folder_names(classes: Sequence[str]) -> dict[str, str]:
+def folder_names(classes: Sequence[str], respell: Callable[[str], str] = str) -> dict[str, str]:
     """A folder's name for each class. No two differ only in letter case, which some file systems ignore."""
     names, taken = {}, set(SET_ASIDE_FOLDERS)
     for name in classes:
-        spellings = chain([file_name(name)], (f"{file_name(name)} ({number})" for number in count(2)))
+        first = file_name(respell(file_name(name)))
+        spellings = chain([first], (f"{first} ({number})" for number in count(2)))
         names[name] = next(spelling for spelling in spellings if spelling.casefold() not in taken)
         taken.add(names[name].casefold())
     return names

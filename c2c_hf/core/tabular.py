@@ -1,13 +1,11 @@
 """A record's fields as a table's columns, and tables for spreadsheets."""
 
+import codecs
 import csv
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from pathlib import Path
-from typing import Any, get_args, get_type_hints
-
-from c2c_hf.core.files import atomic
+from typing import Any, BinaryIO, get_args, get_type_hints
 
 _ROWS_AT_ONCE = 50_000
 # Where a spreadsheet would start a formula: in a cell, or after a semicolon, at which it splits cells in some locales.
@@ -36,12 +34,8 @@ def arrow_batches(rows: Iterable[Mapping[str, object]], schema: Any) -> Iterator
         yield pa.RecordBatch.from_pylist(batch, schema)
 
 
-def write_spreadsheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> None:
-    """A CSV file in which text stays text. Without the byte order mark, Excel would not read it as UTF-8."""
-    with (
-        atomic(path) as temporary,
-        temporary.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
-    ):
-        writer = csv.writer(file)
-        writer.writerow(header)
-        writer.writerows([_FORMULA.sub("'", cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+def write_spreadsheet(file: BinaryIO, header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> None:
+    """CSV in which text stays text. Without the byte order mark, Excel would not read it as UTF-8."""
+    writer = csv.writer(codecs.getwriter("utf-8-sig")(file, "backslashreplace"))
+    writer.writerow(header)
+    writer.writerows([_FORMULA.sub("'", cell) if isinstance(cell, str) else cell for cell in row] for row in rows)

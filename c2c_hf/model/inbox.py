@@ -164,7 +164,8 @@ class Inbox:
             ]
 
         header += [f"{column}_{rank}" for rank in ranks for column in ("label", "score")]
-        write_spreadsheet(path, header, (cells(*answer) for answer in self._answers(least_sure_first=True)))
+        with atomic(path) as temporary, temporary.open("wb") as file:
+            write_spreadsheet(file, header, (cells(*answer) for answer in self._answers(least_sure_first=True)))
 
 
 def status_of(row: Prediction) -> str:

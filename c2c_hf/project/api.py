@@ -24,7 +24,7 @@ from c2c_hf.model.folder import MANIFEST
 from c2c_hf.model.inbox import Sorted, open_inbox
 from c2c_hf.model.inputs import Input, Inputs, to_picture
 from c2c_hf.pipeline import Pipeline
-from c2c_hf.project import decisions, editing, evaluation, exporting, learn, rebuilding, results, sharing
+from c2c_hf.project import decisions, editing, evaluation, exporting, kept_pictures, learn, rebuilding, results, sharing
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.review import Review
 from c2c_hf.project.rows import Rows, as_dataset, public
@@ -272,6 +272,16 @@ class Project:
         with self.folder.reading() as store:
             return as_dataset(Rows(store))
 
+    def pictures(self) -> "datasets.Dataset":
+        """The kept pictures, for training other models on this machine. Most belong to others: do not publish them.
+
+        The columns are `image`, `label` (a `ClassLabel`), `weight`, `own`, `url`, `page`, `author`, `licence` and
+        `hash`. Each image is read from the project's small copy when it is asked for.
+        """
+        self.require_learned()
+        with self.folder.reading() as store:
+            return kept_pictures.as_dataset(store, self.folder.pictures)
+
     def record(self) -> Record:
         """The settings, each class's counts and searches, the steps and the results, as plain data."""
         with self.folder.reading() as store:
@@ -410,8 +420,8 @@ class Project:
 
         Args:
             folder: A new or empty folder, or an earlier export, which is replaced.
-            format: "links" writes the links of the kept pictures as a dataset, "onnx" the model as one file,
-                and "web" a static page that runs it.
+            format: "links" writes the links of the kept pictures as a dataset, "pictures" the pictures themselves,
+                "onnx" the model as one file, and "web" a static page that runs it.
             small: Where the format holds a model, train a small one to imitate it.
 
         Returns:

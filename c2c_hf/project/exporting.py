@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from c2c_hf.core.messages import C2CError, Progress
 from c2c_hf.export.destination import Destination
-from c2c_hf.project import sharing
+from c2c_hf.project import kept_pictures, sharing
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.store import Store
 from c2c_hf.publish.files import Files
@@ -51,6 +51,7 @@ def export_web(job: ExportJob) -> "ExportedModel":
 
 FORMATS: dict[str, Callable[[ExportJob], ExportResult]] = {
     "links": lambda job: sharing.export_links(job.store, job.destination.folder),
+    "pictures": lambda job: kept_pictures.export(job.store, job.project.pictures, job.destination),
     "onnx": export_onnx,
     "web": export_web,
 }

@@ -42,7 +42,7 @@ class Pushed:
         sheet: After a dry run, a picture of the sample to look over.
     """
 
-    files: dict[str, Files]
+    files: dict[str, Files] = field(repr=False)
     warnings: list[str]
     left_out: dict[str, int]
     blanked: dict[str, int]

@@ -11,7 +11,7 @@ from PIL import Image
 
 from c2c_hf.core.messages import counted
 from c2c_hf.core.pictures import Picture
-from c2c_hf.report.estimate import class_figure, sentences
+from c2c_hf.report.estimate import sentences
 from c2c_hf.report.mistakes import worst_classes, worst_confusions
 from c2c_hf.report.records import Evaluation, Report
 from c2c_hf.stats.ood import STRICTNESS
@@ -60,6 +60,6 @@ def _render(template: str, **values: object) -> str:
 def _templates() -> Environment:
     loader = FileSystemLoader(Path(__file__).parent / "templates")
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    templates.filters.update(percent="{:.1%}".format, counted=counted, class_figure=class_figure, sentences=sentences)
+    templates.filters.update(percent="{:.1%}".format, counted=counted, sentences=sentences)
     templates.globals.update(most_pictures=_MOST_PICTURES, most_rows=_MOST_ROWS, default_strictness=STRICTNESS)
     return templates

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NotRequired, TypedDict
 
-from c2c_hf.core.messages import listed
+from c2c_hf.core.messages import counted, listed
 from c2c_hf.report.confusion import Cell, ConfusedPair
-from c2c_hf.report.estimate import Estimate, NextStep
+from c2c_hf.report.estimate import Estimate, NextStep, class_figure
 
 
 class Row(TypedDict):
@@ -197,6 +197,36 @@ class Report:
     next_step: NextStep | None = None
     kinds: dict[str, str] = field(default_factory=dict)
 
+    def __repr__(self) -> str:
+        kept = sum(counts["kept"] for counts in self.classes.values())
+        facts = [counted(len(self.classes), "class"), f"{counted(kept, 'picture')} kept"]
+        facts += [f"estimated accuracy {self.estimate['accuracy']:.0%}"] if self.estimate else []
+        facts += [counted(len(self.warnings), "warning")] * bool(self.warnings)
+        return f"<{type(self).__name__}: {', '.join(facts)}{'' if self.complete else ', incomplete'}>"
+
+    def _repr_html_(self) -> str:
+        from c2c_hf.report.pages import report_html
+
+        return report_html(self)
+
+    def table(self) -> tuple[list[str], list[list[object]]]:
+        """A header, and a row for each class."""
+        estimate, has_own = self.estimate, any(each["own"] for each in self.classes.values())
+        rows: list[list[object]] = [
+            [
+                name,
+                each["found"],
+                each["downloaded"],
+                *[each["own"]] * has_own,
+                each["kept"],
+                *([class_figure(estimate, name)] if estimate else []),
+                ", ".join(f"{n} {why}" for why, n in each["dropped"].items()),
+            ]
+            for name, each in self.classes.items()
+        ]
+        counts = ["found", "downloaded", *["own"] * has_own, "kept"]
+        return ["class", *counts, *["accuracy"] * bool(estimate), "dropped"], rows
+
     @property
     def complete(self) -> bool:
         """Whether the whole job was done."""
@@ -215,7 +245,7 @@ class Report:
         return f"Taking these for: {'; '.join(parts)}" if groups else ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Rebuilt(Report):
     """The report of a `rebuild`.
 

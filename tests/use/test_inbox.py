@@ -151,7 +151,8 @@ def test_every_label_gets_a_folder_of_its_own(labels):
 
 def test_a_spreadsheet_finds_no_formula():
     texts = ["=1+1", "+1", "-1", "@A1", "\t=1", "a;=1", "a=b", '猫, "two"\nlines']
-    write_spreadsheet(Path("out.csv"), ["text", "number"], [(text, -0.5) for text in texts])
+    with Path("out.csv").open("wb") as file:
+        write_spreadsheet(file, ["text", "number"], [(text, -0.5) for text in texts])
     assert Path("out.csv").read_bytes().startswith(b"\xef\xbb\xbftext,number\r\n")
     assert [row["text"] for row in sheet()] == [*(f"'{text}" for text in texts[:5]), "a;'=1", *texts[6:]]
     assert {row["number"] for row in sheet()} == {"-0.5"}
