@@ -35,7 +35,7 @@ WEIGHTS = "backbone.safetensors"
 _PROCESSOR = "preprocessor_config.json"
 # Labels belong to a head (timm has its own keys for them), and the rest to where a checkpoint came from.
 _NOT_THE_ENCODER = {"id2label", "label2id", "num_labels", "problem_type", "label_names", "num_classes", "_name_or_path"}
-_NOT_THE_ENCODER |= {"auto_map", "custom_pipelines", "torch_dtype", "label_descriptions"}
+_NOT_THE_ENCODER |= {"attribute_map", "auto_map", "custom_pipelines", "torch_dtype", "label_descriptions"}
 
 
 T = TypeVar("T")

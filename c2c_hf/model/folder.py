@@ -204,6 +204,10 @@ def _add_stock_head(
         "label2id": {label: index for index, label in enumerate(labels)},
         "problem_type": "single_label_classification",
     }
+    if config.get("model_type") == "siglip":
+        # transformers compares each tower's config with that tower's defaults, and warns of token ids in its own
+        # defaults for text. A classifier has no text tower, so that name can stand for the vision tower's config.
+        config["attribute_map"] = {"text_config": "vision_config"}
     if "pretrained_cfg" in config:
         config |= {"num_classes": len(labels), "label_names": list(labels)}  # timm's names for the same.
     write_json(folder / "config.json", config)

@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import shutil
 import subprocess
@@ -50,6 +51,15 @@ def test_the_stock_pipeline_gives_our_scores(family, folders, pictures, tmp_path
     ours = Classifier.from_pretrained(folder).scores(pictures)
     np.testing.assert_allclose(stock_scores(folder, pictures), ours, atol=1e-4)
     assert Manifest.read(folder).stock
+
+
+def test_the_stock_pipeline_loads_siglip_with_no_warning(folders, pictures, tmp_path, caplog, monkeypatch):
+    folder = saved(Backbone.open(folders("siglip")), tmp_path / "model")
+    monkeypatch.setattr(logging.getLogger("transformers"), "propagate", True)
+    logging.Logger.warning_once.cache_clear()  # transformers gives each warning once in a process.
+    caplog.clear()
+    stock_scores(folder, pictures[:1])
+    assert not [record.message for record in caplog.records if record.levelno >= logging.WARNING]
 
 
 @pytest.mark.parametrize("width", [120, 480])
