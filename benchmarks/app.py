@@ -8,7 +8,8 @@ import shutil
 import statistics
 import tempfile
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
@@ -17,6 +18,20 @@ from c2c_hf.app.routes import site
 from c2c_hf.app.server import running
 from c2c_hf.app.session import Owner
 from c2c_hf.core.pictures import picture_files
+
+
+@contextmanager
+def opened(project: Path) -> Iterator[tuple[Page, str]]:
+    """A browser's page, and the address of the app on this project."""
+    with closing(Owner(project)) as owner, running(site(owner), 0) as address, sync_playwright() as playwright:
+        owner.session.warm_up()  # As `c2c app` does when it starts.
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
+        )
+        # Playwright evaluates conditions as text, which the page's policy forbids.
+        page = browser.new_page(bypass_csp=True)
+        page.set_default_timeout(300_000)
+        yield page, f"{address}{owner.token}/"
 
 
 def wait_for(page: Page, condition: str) -> float:
@@ -51,16 +66,14 @@ def main() -> None:
     args = parser.parse_args()
     pictures = picture_files(args.pictures)
     pictures = pictures[:: max(len(pictures) // args.times, 1)][: args.times]
-    with tempfile.TemporaryDirectory() as scratch:
-        owner = Owner(shutil.copytree(args.project, Path(scratch, "project")))
-        owner.session.warm_up()  # As `c2c app` does when it starts.
-        with closing(owner), running(site(owner)) as address, sync_playwright() as playwright:
-            flags = ["--disable-background-networking"]
-            page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
-            page.goto(f"{address}{owner.token}/try")
-            scores, nearest = zip(*(predict(page, picture) for picture in pictures), strict=True)
-            page.goto(f"{address}{owner.token}/review")
-            retrains = [retrain(page) for _ in range(args.times)]
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        opened(shutil.copytree(args.project, Path(scratch, "project"))) as (page, address),
+    ):
+        page.goto(f"{address}try")
+        scores, nearest = zip(*(predict(page, picture) for picture in pictures), strict=True)
+        page.goto(f"{address}review")
+        retrains = [retrain(page) for _ in range(args.times)]
     for name, seconds in (("upload to scores", scores), ("upload to nearest pictures", nearest), ("retrain", retrains)):
         print(f"{name}: median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s")
 

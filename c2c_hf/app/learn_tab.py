@@ -68,10 +68,10 @@ _FIELDS = {
 
 
 def show(call: Call) -> str:
-    record, job, saved = call.project.record(), call.session.job, _saved(call)
+    record, job, saved = call.project.record(), call.job, _saved(call)
     # What a job was asked for is saved only when it succeeds. Until then the form shows that, also after a reload.
-    asked = dict(job.form) if job and not job.succeeded else {}
-    if job and job.running:
+    asked = dict(job.form) if job and (call.busy or not job.succeeded) else {}
+    if call.busy:
         asked.pop("names", None)  # The field is free for the next ones.
     wanted = class_key(call.text("find"))
     return call.render(

@@ -42,6 +42,11 @@ class Call:
     name: str  # The last part of its address.
     values: QueryParams  # Of the address, or of the form that was posted.
 
+    def __post_init__(self) -> None:
+        # Noted before the project is read. A page that says that a job has ended must also show what it did.
+        self.job = self.session.job
+        self.busy = bool(self.job and self.job.running)
+
     @property
     def project(self) -> Project:
         return self.session.project
@@ -66,7 +71,7 @@ class Call:
         return advice.for_page(self.host.uploads.without_folders(message), hosted=self.host.hosted)
 
     def render(self, template: str, **values: Any) -> str:
-        return render(template, call=self, hosted=self.host.hosted, job=self.session.job, **values)
+        return render(template, call=self, hosted=self.host.hosted, job=self.job, **values)
 
     def jpeg(self, data: bytes) -> Response:
         return Response(data, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=3600"})

@@ -39,12 +39,19 @@ def matrix(cells: Sequence[Cell]) -> dict[str, Any]:
 
 
 def show(call: Call) -> str:
-    """The matrix is the last test's, or with `on=held-out` or no test the estimate's."""
+    """The matrix is the last test's, or with `on=held-out` or no test the estimate's.
+
+    Below it are the pictures of the chosen cell, or else all of the test's mistakes.
+    """
     record, sets = call.project.record(), call.project.test_sets
     evaluation, answers = sets.last()
     tested = evaluation if call.text("on") != "held-out" else None
     estimate, cell = record["estimate"], (call.text("class"), call.text("answer"))
-    if tested:
+    if tested and not all(cell):
+        in_cell = sorted(
+            (each for each in answers if each.label != each.predicted), key=lambda each: -(each.score or 0)
+        )
+    elif tested:
         in_cell = [each for each in answers if (each.label, each.predicted) == cell]
     else:
         in_cell = sets.held_out(*cell) if cell[0] in record["classes"] else []
@@ -56,6 +63,7 @@ def show(call: Call) -> str:
         evaluation=evaluation,
         test_name=evaluation and sets.name_of(evaluation["test"]),
         tested=tested,
+        suspect={each["image"] for each in tested.get("suspect_labels", [])} if tested else set(),
         openable=bool(answers) or not tested,
         matrix=matrix((tested or record)["confusion"]),
         cell=cell if all(cell) else None,

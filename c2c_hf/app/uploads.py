@@ -13,10 +13,10 @@ import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from c2c_hf.core.classlist import file_name
 from c2c_hf.core.messages import C2CError
 from c2c_hf.model import Prediction
 
-_NOT_IN_NAMES = re.compile(r'[\\:*?"<>|\x00-\x1f]')
 _LEAST_BYTES = 50_000  # A smaller file counts as this, so that the limits in bytes also bound the number of files.
 
 
@@ -45,10 +45,9 @@ class Uploads:
 
     def receive(self, token: str, batch: str, name: str, data: bytes) -> None:
         """`name` is the file's path in the folder that was dropped."""
-        parts = [_NOT_IN_NAMES.sub("_", part) for part in name.split("/")]
-        if any(not part.strip(". ") for part in parts):
+        if any(not part.strip(". ") for part in name.split("/")):
             raise C2CError(f"{name!r} is not a file's name.")
-        path = self._batch_folder(token, batch).joinpath(*parts)
+        path = self._batch_folder(token, batch).joinpath(*map(file_name, name.split("/")))
         with self._lock:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)

@@ -1,13 +1,12 @@
 """Test photos that a project keeps, and the answers behind each cell of a confusion matrix."""
 
-import re
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
-from c2c_hf.core.classlist import class_key
+from c2c_hf.core.classlist import class_key, file_name
 from c2c_hf.core.files import atomic, atomic_folder, read_json, write_json
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.options import place
@@ -20,7 +19,6 @@ from c2c_hf.report.records import Evaluation
 if TYPE_CHECKING:
     from c2c_hf.project.api import Project
 
-_NOT_IN_NAMES = re.compile(r'[/\\:*?"<>|\x00-\x1f]|^\.')
 _SIDE = 384
 
 
@@ -55,7 +53,7 @@ class TestSets:
     def path(self, name: str) -> Path:
         if not name.strip(". "):
             raise C2CError("Give the test set a name.")
-        return self._sets / _file_name(name)
+        return self._sets / file_name(name)
 
     def name_of(self, test: str) -> str:
         """An evaluation's `test`, as its user knows it."""
@@ -66,15 +64,15 @@ class TestSets:
         found = read_labelled({label: folder} if label else folder, classes=self._project.classes)
         for picture, class_name in zip(found.pictures, found.names, strict=True):
             assert isinstance(picture.source, Path)
-            with atomic(_place_for(picture.source, self.path(name) / _file_name(class_name))) as temporary:
+            with atomic(_place_for(picture.source, self.path(name) / file_name(class_name))) as temporary:
                 shutil.copyfile(picture.source, temporary)
         return [f"Skipped {line}" for line in found.unreadable] + found.warnings
 
     def rename_class(self, old: str, new: str) -> None:
         """The kept photos of a class follow it when it is renamed or merged."""
         for folder in list(self._sets.glob("*/*/")):
-            target = folder.with_name(_file_name(new))
-            if class_key(folder.name) == class_key(_file_name(old)) != class_key(target.name):
+            target = folder.with_name(file_name(new))
+            if class_key(folder.name) == class_key(file_name(old)) != class_key(target.name):
                 target.mkdir(exist_ok=True)
                 for path in picture_files(folder):
                     path.replace(_place_for(path, target))
@@ -140,8 +138,3 @@ def _place_for(photo: Path, folder: Path) -> Path:
     """Under its own name, unless another photo has that."""
     path, hash = folder / photo.name, Picture.of(photo).hash
     return path.with_stem(f"{path.stem}-{hash[:8]}") if path.exists() and Picture.of(path).hash != hash else path
-
-
-def _file_name(name: str) -> str:
-    """A class's folder is still known as the class's with these characters replaced."""
-    return _NOT_IN_NAMES.sub("_", name.strip())

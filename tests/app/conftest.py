@@ -100,8 +100,10 @@ def started(*arguments, cwd=ROOT, environment=None):
             process.kill()
 
 
-def app_on(folder, environment=None):
-    return started("-m", "c2c_hf", "app", "--project", folder, "--allow-private-hosts", environment=environment)
+def app_on(folder):
+    """`c2c app`, with engines that may take as long as a test holds them up."""
+    command = "import c2c_hf.cli, c2c_hf.search.web; c2c_hf.search.web.TIMEOUT = 600; c2c_hf.cli.main()"
+    return started("-c", command, "app", "--project", folder, "--allow-private-hosts")
 
 
 def follow(link):

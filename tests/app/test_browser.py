@@ -1,6 +1,7 @@
 """The app, freshly started by its command and driven in Chromium as a user would."""
 
 import io
+import re
 import threading
 import zipfile
 
@@ -45,26 +46,27 @@ def heic(colour):
 
 def test_a_first_run_outlives_a_reload_and_a_cancel_and_keeps_what_is_typed(visit, colours, small_backbone, tmp_path):
     release, project = threading.Event(), Project(tmp_path / "project")
-    colours.replies["/red/100.jpg"] = lambda request: release.wait(90) and picture("red", 100)
+    answer = colours.handler
+    colours.handler = lambda request: release.wait(600) and answer(request)
     with app_on(project.path) as address:
         page = visit(address)
         configure(page, colours.engine, small_backbone)
         page.get_by_label("Kind of thing").fill("paint")
         page.get_by_label("Class names").fill("red, green")
         press(page, "Learn")
-        expect(page.locator("#job label", has_text="download")).to_contain_text("/")
+        expect(page.locator("#job label", has_text="search")).to_contain_text("/ 2")
         page.reload()
         expect(page.get_by_label("Engines")).to_have_value(colours.engine)
         press(page.locator("#job"), "Cancel")
-        expect(page.locator("#job")).to_contain_text("Stopping")
+        expect(page.locator("#job")).to_contain_text(re.compile("Stopping|Cancelled"))
         release.set()
         expect(page.locator("#job")).to_contain_text("Cancelled")
         expect(page.get_by_label("Class names")).to_have_value("red, green")
         assert project.classes == []
 
         # This tab still shows that message, and a form from before the settings were saved.
-        old_tab, release = visit(address), threading.Event()
-        colours.replies["/blue/100.jpg"] = lambda request: release.wait(90) and picture("blue", 100)
+        old_tab = visit(address)
+        release.clear()
         page.get_by_label("Class names").fill("red, blue")
         press(page, "Learn")
         expect(page.get_by_label("Class names")).to_have_value("")
@@ -246,6 +248,7 @@ def test_try_results_and_ship(visit, project, tmp_path):
         dialog.get_by_label("A folder", exact=True).set_input_files(test)
         run_job(page, lambda: press(dialog, "Evaluate"), "Evaluated")
         expect(page.locator("#tested")).to_contain_text("on 7 pictures of “my test”")
+        expect(page.locator("#cell")).to_contain_text(re.compile("The mistakes.*really blue.jpg", re.S))
         follow(page.locator(".matrix .wrong a"))
         expect(page.locator("#cell figcaption > *")).to_contain_text(["really blue.jpg", "Class: red", "Answer: blue"])
         expect(page.locator("#cell img")).to_have_js_property("naturalWidth", 64)

@@ -1,11 +1,15 @@
 import re
 import socket
+import threading
 
 import pytest
 
+from c2c_hf import Project
 from c2c_hf.app import serve
+from c2c_hf.app.jobs import RETRAIN
 from c2c_hf.app.session import Owner
 from c2c_hf.core.messages import C2CError
+from tests.app.conftest import finished
 from tests.support.web import picture
 
 
@@ -65,6 +69,22 @@ def test_a_download_belongs_to_the_model_that_is_there_now(owner, project):
     assert "Press Retrain first" in owner.job("export", {"format": "onnx"})
     project.retrain()
     assert status() == 404
+
+
+def test_a_page_that_was_read_before_a_job_ended_does_not_say_that_it_has(owner, monkeypatch):
+    """Otherwise it would stop watching the job, and keep what it read."""
+    release, record = threading.Event(), Project.record
+
+    def record_and_end_the_job(project):
+        read = record(project)
+        release.set()
+        finished(owner.session)
+        return read
+
+    owner.session.start(RETRAIN, lambda project: release.wait(90) and None)
+    monkeypatch.setattr(Project, "record", record_and_end_the_job)
+    assert "Retraining…" in owner.get("learn")
+    assert "Retrained in" in owner.get("learn")
 
 
 def test_advice_is_in_the_pages_words(owner):

@@ -9,7 +9,7 @@ from c2c_hf import Project
 from c2c_hf.app import visitors
 from c2c_hf.app.markup import TABS
 from c2c_hf.app.visitors import Visit, Visitors
-from tests.app.conftest import Client, choose, finished, learn, open_tab, photos, started
+from tests.app.conftest import Client, choose, finished, open_tab, photos, press, run_job, started
 from tests.support.hub import loopback_hub
 from tests.support.proxy import proxy_to
 from tests.support.server import under_public_name
@@ -61,8 +61,13 @@ def test_the_pushed_folder_runs_as_a_space_behind_a_proxy_that_drops_connections
         open_tab(page, "Learn")
         expect(page.locator("#classes")).to_contain_text("This model knows 2 classes")
         assert page.get_by_label("Engines").count() == 0
-        page.get_by_label("Keep this model's classes").uncheck()
-        learn(page, "blue, yellow")
+        page.get_by_role("checkbox", name="Keep this model's classes").uncheck()
+        proxy.down = True
+        page.get_by_label("Class names").fill("blue, yellow")
+        press(page, "Learn")
+        expect(page.locator("#notice")).to_contain_text("The connection broke")
+        proxy.down = False
+        run_job(page, lambda: press(page, "Learn"), "Learned")
 
         open_tab(page, "Try")
         proxy.down = True
@@ -72,6 +77,7 @@ def test_the_pushed_folder_runs_as_a_space_behind_a_proxy_that_drops_connections
         expect(page.locator(".score span")).to_have_text(["blue", "yellow"])
         page.goto(proxy.url, wait_until="commit")  # As when the Hub's page is reloaded.
         expect(page.locator(".score span")).to_have_text(["blue", "yellow"])
+        expect(page.locator(".nearest b").first).to_have_text("blue")
         choose(other, photos("green", 99))
         expect(other.locator(".score span")).to_have_text(["green", "red"])
 
