@@ -12,7 +12,7 @@ from c2c_hf.fit import Tuning, fit
 from c2c_hf.stats.gda import Gda
 from c2c_hf.stats.matrix import FeatureMatrix
 from c2c_hf.stats.zero_shot import prompt
-from c2c_hf.train.heads.gda import minimise
+from c2c_hf.train.heads.gda import _Own, minimise
 from tests.clean.world import BREEDS, TEXT, clean_results, direction, encode, pictures, recall, scrape
 from tests.support.examples import accuracy, blobs
 
@@ -133,6 +133,16 @@ def test_a_backbone_that_sees_nothing_does_not_spoil_the_other():
     alone = fit(train, Tuning(clean="none"))
     assert accuracy(both, with_noise(test, 3)) > accuracy(alone, test) - 0.02
     assert both.stock_head.logits(test.features) == pytest.approx(alone.logits(test.features), abs=0.01)
+
+
+def test_corrections_that_lie_between_the_classes_do_not_outweigh_the_web():
+    web, mine = blobs(6, 200), blobs(6, 10, seed=1)
+    means = blobs(6, 1, spread=0).features[0].vectors
+    hard = mine.features[0].vectors - 0.6 * (means - means.mean(axis=0))[mine.labels]
+    labelled, labels = np.arange(1260) >= 1200, np.concatenate([web.labels, mine.labels])
+    features = [Features(np.vstack([web.features[0].vectors, hard]))]
+    matrix = FeatureMatrix(replace(web, labels=labels, features=features, trusted=labelled, labelled=labelled))
+    assert _Own.of(matrix, np.ones(1260, np.float32)).boost.max() == 1
 
 
 def test_own_pictures_outweigh_many_web_pictures_of_something_slightly_else():

@@ -138,7 +138,6 @@ class _Own:
             class_means(matrix, rows, name) for rows, name in ((own * 1.0, "own"), (weights * ~own, "web"))
         )
         both = (own_counts > 0) & (web_counts > 0)
-        gaps = (own_means - web_means)[both]
 
         def variance(rows: np.ndarray, means: np.ndarray) -> float:
             some = matrix.sample(rows, _MIX_ROWS)[:_MIX_ROWS]
@@ -146,13 +145,19 @@ class _Own:
             return float(squares(matrix.read(some) - means[matrix.labels[some]]).sum() / max((1 - 1 / sizes).sum(), 1))
 
         def gap() -> float:
-            """What the means differ by beyond chance and a shift that all classes share, less two standard errors."""
-            if len(gaps) < 2:
+            """What the means differ by beyond chance, a shift and a contraction, less two standard errors.
+
+            Corrections are hard pictures, which lie between the classes. That draws their means together, and says
+            nothing against the web's.
+            """
+            if both.sum() < 2:
                 return 0.0
+            mine, webs = (means[both] - means[both].mean(axis=0) for means in (own_means, web_means))
+            gaps = mine - webs * np.clip(np.vdot(mine, webs) / max(np.vdot(webs, webs), 1e-9), 0, 1)
             of_web = variance((weights > 0) & ~own, web_means)
             of_own = variance(own, own_means) if own_counts.max() > 1 else of_web
             chance = of_own / own_counts[both] + of_web / web_counts[both]
-            excess = squares(gaps - gaps.mean(axis=0)) * len(gaps) / (len(gaps) - 1) - chance
+            excess = squares(gaps) * len(gaps) / (len(gaps) - 1) - chance
             return max(float(excess.mean() - 2 * excess.std(ddof=1) / len(gaps) ** 0.5), 0.0) / max(of_own, 0.1)
 
         boost = 1 + web_counts * float(matrix.statistics.shared("gap", gap))
