@@ -1,13 +1,10 @@
-"""Searches the captions of a long list for many queries in one pass, with an Aho-Corasick automaton.
+"""Searches the captions of a long list for many queries in one pass, and keeps each query's best rows.
 
-Captions and names are folded to lower-case words with one space between them, so " cat " is a whole word. Memory
-holds only the score and the place of each query's best rows. The rows themselves wait in a temporary file.
+Memory holds only the score and the place of those rows. The rows themselves wait in a temporary file.
 """
 
-import re
 import tempfile
 import threading
-import unicodedata
 import weakref
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,83 +14,13 @@ from typing import Any
 import numpy as np
 
 from c2c_hf.readers.tables import Row
+from c2c_hf.search.folding import joined
 from c2c_hf.search.records import Query
+from c2c_hf.search.scanning import Batch, Scanner, Terms, numbers
 
 COLUMNS = ("caption", "similarity", "nsfw", "punsafe")
 MOST_MATCHES = 20_000_000  # Kept for all the queries of a pass together, at 12 bytes each.
 _LEAST_KEPT, _MOST_KEPT = 1000, 500_000  # For one query.
-
-_EXCLUDED = re.compile(r'(?<!\S)-("[^"]*"|\S+)')
-_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "THAI", "LAO", "KHMER", "MYANMAR")
-_KATAKANA_WORD = re.compile("[\u30a1-\u30ff]+")
-# The accents of Latin, Greek and Cyrillic, the vowel points of Hebrew and Arabic, and characters that show nothing.
-_OPTIONAL = re.compile("[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u00ad\u200c-\u200f\u2060\ufe00-\ufe0f]")
-_PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})
-_ASCII_FOLDING = bytes(b if b > 127 else ord(chr(b).lower() if chr(b).isalnum() else " ") for b in range(256))
-_SPACE, _END_OF_CAPTION = 0x20, 0xFF  # UTF-8 never uses the latter.
-
-
-class _Folding(dict[int, str]):
-    """A table for `str.translate`, filled as characters are met."""
-
-    def __missing__(self, code: int) -> str:
-        character = chr(code)
-        if unicodedata.category(character)[0] in "LNM" or (_OPTIONAL.match(character) and character != "\u05be"):
-            parts = _OPTIONAL.sub("", unicodedata.normalize("NFKD", character).casefold())
-            folded = unicodedata.normalize("NFC", parts.translate(_PLAIN_LETTERS))
-        else:
-            folded = " "
-        # Where words are written without spaces, each character counts as one.
-        self[code] = f" {folded} " if unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS) else folded
-        return self[code]
-
-
-_FOLDING = _Folding()
-
-
-def fold(texts: Any) -> bytes:
-    """A pyarrow array of strings as UTF-8. Each text becomes " its words " and the byte `_END_OF_CAPTION`."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    foreign = pc.invert(pc.string_is_ascii(texts))
-    folded = [
-        _KATAKANA_WORD.sub(
-            r" \g<0> ", unicodedata.normalize("NFC", unicodedata.normalize("NFC", text).translate(_FOLDING))
-        )
-        for text in texts.filter(foreign).to_pylist()
-    ]
-    texts = pc.replace_with_mask(texts, foreign, pa.array(folded, texts.type)).cast(pa.binary())
-    framed = pc.binary_join_element_wise(b" ", texts, bytes([_SPACE, _END_OF_CAPTION]), b"")
-    data = np.frombuffer(_joined(framed).translate(_ASCII_FOLDING), np.uint8)
-    spaces = data == _SPACE
-    return data[np.r_[True, ~(spaces[1:] & spaces[:-1])]].tobytes()
-
-
-@dataclass(frozen=True)
-class _Terms:
-    """What a query looks for, each as " folded words ". A term with no word in it is empty."""
-
-    phrase: bytes
-    name: bytes  # The class's.
-    suffix: bytes
-    excluded: tuple[bytes, ...]
-
-    @classmethod
-    def of(cls, query: Query) -> "_Terms":
-        import pyarrow as pa
-
-        subject, excluded = _EXCLUDED.sub(" ", query.subject), _EXCLUDED.findall(query.subject)
-        texts = fold(pa.array([subject, query.text, query.label, query.suffix, *excluded]))
-        phrase, whole, name, suffix, *words = (
-            each if each.strip() else b"" for each in texts.split(bytes([_END_OF_CAPTION]))
-        )
-        if whole == name:  # As in "Persian cat" with the suffix "cat", which must not be cut down to "Persian".
-            phrase, suffix = name, b""
-        return cls(phrase, name, suffix, tuple(filter(None, words)))
-
-    def with_suffix(self, phrase: bytes) -> bytes:
-        return phrase + self.suffix[1:] if phrase and self.suffix else b""
 
 
 class _Best:
@@ -139,80 +66,6 @@ class _Class:
     exact: dict[Query, _Best] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class _Batch:
-    """Where the terms occur in a batch of captions."""
-
-    rows: dict[bytes, np.ndarray]  # For each term that occurs.
-    rows_as_name: dict[bytes, np.ndarray]  # Likewise, without the places where it is part of a longer name.
-    lengths: np.ndarray
-    one_class: np.ndarray
-    similarity: np.ndarray
-
-    def has(self, term: bytes, rows: np.ndarray) -> np.ndarray:
-        found = self.rows.get(term)
-        if found is None:
-            return np.zeros(len(rows), bool)
-        return found[np.minimum(found.searchsorted(rows), len(found) - 1)] == rows
-
-    def scored(self, phrase: bytes, terms: _Terms, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Which rows have the suffix, and their scores.
-
-        score = 2 * (0 without the suffix, 1 with it, 2 with it straight after the name)
-              + (1 if the caption names no other class)
-              + similarity * (the share of the caption that the name and the suffix take up)
-        """
-        suffixed = self.has(terms.suffix, rows)
-        grade = 2.0 * suffixed + 2.0 * self.has(terms.with_suffix(phrase), rows) + self.one_class[rows]
-        share = np.minimum((len(phrase) + suffixed * (len(terms.suffix) - 1)) / (self.lengths[rows] + 1), 0.999)
-        return suffixed | (not terms.suffix), (grade + share * self.similarity[rows]).astype(np.float32)
-
-
-class _Scanner:
-    def __init__(self, terms: dict[Query, _Terms]) -> None:
-        from ahocorasick_rs import BytesAhoCorasick
-
-        owners: dict[bytes, int] = {}
-        classes: dict[str, int] = {}
-        for query, each in terms.items():
-            owners |= dict.fromkeys((each.phrase, each.name), classes.setdefault(query.label, len(classes)))
-        others = (
-            term
-            for each in terms.values()
-            for term in (each.suffix, each.with_suffix(each.phrase), each.with_suffix(each.name), *each.excluded)
-        )
-        self._terms = list(filter(None, dict.fromkeys([*owners, *others])))
-        self._owners = np.array([owners.get(term, -1) for term in self._terms], int)  # -1 for a term that is no name.
-        self._automaton = BytesAhoCorasick(self._terms)
-
-    def scan(self, table: Any) -> _Batch:
-        text = fold(table["caption"].combine_chunks())
-        ends = np.flatnonzero(np.frombuffer(text, np.uint8) == _END_OF_CAPTION)
-        found = self._automaton.find_matches_as_indexes(text, overlapping=True)
-        terms, starts, stops = np.fromiter(found, np.dtype((np.int64, 3)), len(found)).T
-        rows = ends.searchsorted(starts)
-
-        # In this order, a name lies within a longer one ("dog" in "hot dog") if an earlier one reaches as far.
-        names = np.flatnonzero(self._owners[terms] >= 0)
-        names = names[np.lexsort((-stops[names], starts[names]))]
-        names = names[stops[names] > np.maximum.accumulate(np.r_[0, stops[names]])[:-1]]
-
-        owners, named_rows = self._owners[terms[names]], rows[names]
-        one_class = np.ones(len(ends), bool)
-        one_class[named_rows[1:][(named_rows[1:] == named_rows[:-1]) & (owners[1:] != owners[:-1])]] = False
-        similarity = _numbers(table["similarity"])
-        # A row that lacks its similarity goes last. If the list has none at all, they are all equal.
-        similarity = np.ones(len(ends)) if np.isnan(similarity).all() else _within_unit(similarity)
-        lengths = np.diff(ends, prepend=-1) - 1
-        return _Batch(self._rows(terms, rows), self._rows(terms[names], named_rows), lengths, one_class, similarity)
-
-    def _rows(self, terms: np.ndarray, rows: np.ndarray) -> dict[bytes, np.ndarray]:
-        pairs = np.sort(terms << 32 | rows)
-        pairs = pairs[np.diff(pairs, prepend=-1) > 0]
-        distinct, firsts = np.unique(pairs >> 32, return_index=True)
-        return dict(zip(map(self._terms.__getitem__, distinct), np.split(pairs & 0xFFFFFFFF, firsts[1:]), strict=False))
-
-
 class _RowFile:
     """Rows in a temporary file, one a line, each known by its place."""
 
@@ -230,7 +83,7 @@ class _RowFile:
         lines = pc.binary_join_element_wise(*cells, "\n", "\t").combine_chunks()
         sizes = pc.binary_length(lines).to_numpy().astype(np.int64)
         places = self._file.tell() + sizes.cumsum() - sizes
-        self._file.write(_joined(lines))
+        self._file.write(joined(lines))
         return places
 
     def read(self, places: np.ndarray) -> list[Row]:
@@ -254,8 +107,8 @@ def search(
     The names of the `others` are only kept from being taken for shorter ones. `passes(query, column, cell)`
     applies a query's filters. `counts` gains the number of "rows", and of matching rows that are "flagged" as unsafe.
     """
-    terms = {query: _Terms.of(query) for query in (*others, *queries)}
-    scanner, kept = _Scanner(terms), _RowFile()
+    terms = {query: Terms.of(query) for query in (*others, *queries)}
+    scanner, kept = Scanner(terms), _RowFile()
     most = int(np.clip(MOST_MATCHES // (2 * len(queries)), _LEAST_KEPT, _MOST_KEPT))
     classes: dict[Query, _Class] = defaultdict(lambda: _Class(_Best(most)))
     for query in queries:
@@ -291,7 +144,7 @@ def search(
 
 
 def _candidates(
-    searched: _Class, terms: dict[Query, _Terms], batch: _Batch
+    searched: _Class, terms: dict[Query, Terms], batch: Batch
 ) -> Iterator[tuple[_Best, np.ndarray, np.ndarray]]:
     for query, exact in searched.exact.items():
         own = terms[query]
@@ -336,27 +189,4 @@ def _flagged(cells: Any) -> np.ndarray:
     import pyarrow.compute as pc
 
     words = pc.ascii_lower(pc.ascii_trim_whitespace(cells))
-    return pc.is_in(words, pa.array(["nsfw", "unsure", "true", "yes"])).to_numpy() | (_numbers(cells) >= 0.5)
-
-
-def _numbers(cells: Any) -> np.ndarray:
-    """NaN for a cell that is no number."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    if not pc.max(pc.binary_length(cells)).as_py():
-        return np.full(len(cells), np.nan)
-    cells = pc.replace_substring(pc.ascii_trim_whitespace(cells), ",", ".")
-    is_number = pc.match_substring_regex(cells, r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
-    return pc.if_else(is_number, cells, "nan").cast(pa.float64()).to_numpy()
-
-
-def _within_unit(similarity: np.ndarray) -> np.ndarray:
-    """Cosines stay as they are. Some lists give them times 100."""
-    return np.nan_to_num(np.where(similarity > 1, similarity / 100, similarity)).clip(0, 1)
-
-
-def _joined(array: Any) -> bytes:
-    """The values of a freshly computed pyarrow array, end to end."""
-    _, offsets, data = array.buffers()
-    return data[: int(np.frombuffer(offsets, np.int32)[len(array)])].to_pybytes()
+    return pc.is_in(words, pa.array(["nsfw", "unsure", "true", "yes"])).to_numpy() | (numbers(cells) >= 0.5)
