@@ -1,9 +1,13 @@
 """Links that someone has already gathered, with labels or captions: files, a dataset, or img2dataset's output."""
 
+import json
+import sqlite3
 import threading
+import weakref
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
+from functools import cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -13,7 +17,7 @@ from c2c_hf.core.network import is_hub_id
 from c2c_hf.readers import img2dataset_output
 from c2c_hf.readers.img2dataset_output import SavedPicture
 from c2c_hf.readers.link_lists import Shards, in_large_batches, open_list
-from c2c_hf.readers.tables import NoColumns, Row, load_splits, parse_date, read_table, rows_of_arrow
+from c2c_hf.readers.tables import NoColumns, Row, load_splits, parse_date, read_parquet, read_table, rows_of_arrow
 from c2c_hf.search import captions
 from c2c_hf.search.engines.base import Engine
 from c2c_hf.search.licences import allowed_licences, licence_code
@@ -39,6 +43,7 @@ _MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "NULL", "null", "No
 _FILE_ENDINGS = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".jsonl", ".gz")
 _PACKED = (".gz", ".bz2", ".zst", ".json", ".jsonl", ".ndjson")  # Which `read_table` does not read.
 _FIRST_PAGE = 100  # Pages grow from this size, so that a thousand classes do not each hold a long one.
+_SLICE = 50_000
 _FILTERS = frozenset({"date", "licence"})
 
 
@@ -164,24 +169,39 @@ class _Files:
 
 
 class _Labels:
-    """A table with a label column, held in memory."""
+    """A table with a label column. Its rows wait in a temporary database, and are read a label at a time."""
 
     def __init__(self, files: _Files) -> None:
         self.files = files
-        rows = self._read()
-        if not rows:
+        self.filters: frozenset[str] = frozenset()
+        self._suffixes: set[str] = set()
+        self._unlabelled = 0
+        self._lock = threading.Lock()
+        self._database = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self._database.close)
+        self._database.execute("CREATE TABLE rows (label BLOB, rank REAL, key TEXT, cells TEXT)")
+        if not self._database.executemany("INSERT INTO rows VALUES (?, ?, ?, ?)", self._noted(self._read())).rowcount:
             raise C2CError(f"The table {files.source} has no rows; add a label and a url for each picture.")
+        self._database.execute("CREATE INDEX by_label ON rows (label, rank, key)")
+
+    def _noted(self, rows: Iterable[Row]) -> Iterator[tuple[bytes, float, str, str]]:
+        """The database's values for each row. What is known of the whole table is noted on the way."""
+        label_key, suffix_key = cache(_key), cache(class_key)
         for row in rows:
             row.update({column: "" for column in (*_CREDIT, "rank", "suffix") if row.get(column) in _MISSING})
-        self.filters = frozenset(column for column in _FILTERS if any(row.get(column) for row in rows))
-        self._suffixes = {class_key(row.get("suffix", "")) for row in rows} - {""}
-        self._unlabelled = sum(not row["label"] for row in rows if row["url"])
-        self._rows: dict[str, list[Row]] = {}
-        for row in sorted(rows, key=self._rank):
-            self._rows.setdefault(_key(row["label"]), []).append(row)
+            self.filters = self.filters.union(filter(row.get, _FILTERS))
+            self._suffixes.update(filter(None, [suffix_key(row.get("suffix", ""))]))
+            self._unlabelled += bool(row["url"] and not row["label"])
+            # img2dataset writes in the order of arrival, and its key gives the order of its input.
+            yield label_key(row["label"]), self._rank(row), row["key"] if self.files.downloaded else "", json.dumps(row)
+
+    def _of_label(self, label: str) -> list[Row]:
+        with self._lock:
+            select = "SELECT cells FROM rows WHERE label = ? ORDER BY rank, key, rowid"
+            return [json.loads(cells) for (cells,) in self._database.execute(select, (_key(label),))]
 
     def page(self, query: Query, cursor: Any) -> Page:
-        rows = self._rows.get(_key(query.label)) or self._rows.get(_key(query.subject), [])
+        rows = self._of_label(query.label) or self._of_label(query.subject)
         suffix, notes = class_key(query.suffix), []
         if suffix in self._suffixes:
             rows = [row for row in rows if class_key(row["suffix"]) == suffix]
@@ -201,18 +221,19 @@ class _Labels:
             notes.append(f"skipped {self._unlabelled} rows with no label")
         return Page(hits, notes=notes)
 
-    def _read(self) -> list[Row]:
+    def _read(self) -> Iterable[Row]:
         source, file = self.files.source, self.files.file
         if self.files.downloaded or (file and file.suffix.lower() in _PACKED):
             batches = self.files.batches(_LABELLED, (*_CREDIT, "rank", "suffix"))
-            rows = [{name: cell.strip() for name, cell in row.items()} for each in batches for row in each.to_pylist()]
-            return sorted(rows, key=lambda row: row.get("key", ""))  # img2dataset writes in the order of arrival.
+            return ({name: cell.strip() for name, cell in row.items()} for each in batches for row in each.to_pylist())
+        if file and file.suffix.lower() == ".parquet":
+            return _in_slices(read_parquet(file), str(file))
         if file:
             return read_table(file, _LABELLED, _ALIASES)
         splits = load_splits(source)
         if "train" not in splits:
             raise C2CError(f"The dataset {source} has no train split; give table: one of its files instead.")
-        return rows_of_arrow(splits["train"].with_format("arrow")[:], source, _LABELLED, _ALIASES)
+        return _in_slices(splits["train"].with_format("arrow")[:], source)
 
     def _rank(self, row: Row) -> float:
         try:
@@ -299,8 +320,14 @@ def _unknown_licence(example: str) -> str:
     return f"left out rows whose licence is not known to be free, such as {example[:60]!r}"
 
 
-def _key(label: str) -> str:
-    return class_key(label).rstrip(".")  # Phones and word processors add a full stop.
+def _in_slices(table: Any, source: str) -> Iterator[Row]:
+    """The rows of a pyarrow table, of which only a slice at a time becomes Python objects."""
+    for first in range(0, max(table.num_rows, 1), _SLICE):
+        yield from rows_of_arrow(table.slice(first, _SLICE), source, _LABELLED, _ALIASES)
+
+
+def _key(label: str) -> bytes:
+    return class_key(label).rstrip(".").encode(errors="surrogatepass")  # Phones and word processors add a full stop.
 
 
 def _date_fault(row: Row) -> str | None:
