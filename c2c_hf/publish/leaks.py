@@ -44,11 +44,19 @@ _SECRET_ANYWHERE = re.compile(
 )
 _FLICKR_SECRET = re.compile(r"[0-9a-f]{10}")  # It is part of every public photo's address.
 
+# No credentials, parameters or encoded parts, and not a SearXNG's proxy.
+_PLAIN = re.compile(r"https?://[\w.-]{1,255}(?::\d{1,5})?/[\w./-]{0,1000}(?<!image_proxy)", re.ASCII)
+
 _AUTHORITY = re.compile(r"https?://([^/\\?#&]+)", re.IGNORECASE)
 # Private networks under public top-level domains, and names that always mean this machine.
 _PRIVATE_DOMAINS = (".arpa", ".onion", ".fritz.box", ".ts.net", ".localtest.me", ".lvh.me")
 _ADDRESS_IN_NAME = re.compile(r"(?:^|[.-])(\d+)[.-](\d+)[.-](\d+)[.-](\d+)\.(?:nip|sslip|xip)\.io$")
 _MOST_NESTING = 4
+
+
+def is_plain(link: str) -> bool:
+    """A quick test, which most links pass, that a link is well formed and holds no secret. Its host may be private."""
+    return bool(_PLAIN.fullmatch(link)) and not _SECRET_ANYWHERE.search(link)
 
 
 def carries_secret(link: str) -> bool:

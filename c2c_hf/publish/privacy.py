@@ -8,7 +8,7 @@ from typing import Any, Self, TypedDict, cast
 from urllib.parse import urlsplit
 
 from c2c_hf.core.network import is_hub_id
-from c2c_hf.publish.leaks import carries_secret, names_private_host
+from c2c_hf.publish.leaks import carries_secret, is_plain, names_private_host
 from c2c_hf.report.records import Row
 from c2c_hf.search.records import web_link
 
@@ -106,6 +106,8 @@ def why_private(row: Row, *, pushed: bool = False) -> str | None:
 
 
 def why_withheld(value: object, *, pushed: bool = False) -> str | None:
+    if not pushed and isinstance(value, str) and is_plain(value):
+        return None
     link = public_link(value)
     if link is None:
         return PRIVATE_LINK

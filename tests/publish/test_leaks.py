@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from c2c_hf.publish import export, read_links
 from c2c_hf.publish.dataset import LinkTable, dataset_files
-from c2c_hf.publish.leaks import carries_secret, names_private_host
-from c2c_hf.publish.privacy import PRIVATE_HOST, SIGNED
+from c2c_hf.publish.leaks import carries_secret, is_plain, names_private_host
+from c2c_hf.publish.privacy import PRIVATE_HOST, SIGNED, public_link
 from tests.publish.plain import links_of, record_of, row, rows_of
 
 HEX = "0a1b2c3d" * 4
@@ -99,3 +99,10 @@ def test_the_signed_links_of_an_older_export_are_still_read():
     assert [(each["url"], each["thumbnail"]) for each in links_of(read_links("links"))] == [
         (url, url) for url in signed
     ]
+
+
+@given(st.lists(st.sampled_from(["a", "/", ".", ":8", "@", "%3F", "?sig=1", "/image_proxy", "/s--abcdefgh--/", " "])))
+def test_the_quick_test_passes_only_what_the_full_one_does(parts):
+    assert is_plain("https://example.org:8080/a-b/c_1.jpg")
+    for link in ("http://" + "".join(parts), "https://example.org/" + "".join(parts[:2])):
+        assert not is_plain(link) or (public_link(link) == link and not carries_secret(link))
