@@ -66,6 +66,7 @@ def decode(image: Image.Image, size: int | None = None) -> Image.Image:
     """The first frame, upright, in sRGB, on white. A JPEG is decoded at the least scale that covers `size`."""
     if size:
         image.draft(None, (size, size))
+    vars(image)["decodermaxblock"] = 1 << 20  # Fewer calls, after each of which a thread must win the GIL back.
     image.load()
     image = _upright(image)
     profile = image.info.get("icc_profile")
@@ -83,6 +84,20 @@ def decode(image: Image.Image, size: int | None = None) -> Image.Image:
         image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
     image.info = {}  # Nobody may apply the orientation or the profile a second time.
     return image
+
+
+def scaled_down(image: Image.Image, scale: float) -> Image.Image:
+    """An RGB picture at `scale` times its size."""
+    import cv2
+    import numpy as np
+
+    target = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
+    if scale < 0.5:
+        return image.resize(target, Image.Resampling.HAMMING, reducing_gap=3)
+    # The usual case, since a JPEG is decoded at under twice the size. OpenCV's bicubic does not filter out detail that
+    # is too fine, so a blur does. The two are closer to Lanczos than Pillow's Hamming is, in under half the time.
+    blurred = cv2.GaussianBlur(np.asarray(image), (3, 3), 0.4 * (scale**-2 - 1) ** 0.5)
+    return Image.fromarray(cv2.resize(blurred, target, interpolation=cv2.INTER_CUBIC))
 
 
 def _upright(image: Image.Image) -> Image.Image:

@@ -4,6 +4,8 @@ import errno
 import json
 import os
 import shutil
+import sys
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +16,9 @@ from c2c_hf.core.messages import C2CError
 
 T = TypeVar("T")
 
+ON_WINDOWS = sys.platform == "win32"
+
+_PAUSES = [0.01 * 2**n for n in range(10)]  # Ten seconds in all.
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 _unfinished_folders: set[Path] = set()  # `atomic_folder` syncs their files at the end, so `atomic` need not.
@@ -34,7 +39,7 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
             yield temporary
             if durable:
                 _sync(temporary)
-            temporary.replace(path)
+            when_free(temporary.replace, path)
             if durable:
                 _sync(*changed)
     finally:
@@ -64,8 +69,8 @@ def atomic_folder(path: Path) -> Iterator[Path]:
             yield new
             _sync(*new.rglob("*"), new)
             if path.exists():
-                path.rename(old)
-            new.rename(path)
+                when_free(path.rename, old)
+            when_free(new.rename, path)
             _sync(*changed)
     finally:
         _unfinished_folders.discard(new)
@@ -76,7 +81,17 @@ def recover_folder(path: Path) -> None:
     """Swapping a folder takes two renames; undo a swap that was killed between them. Only the writer may call this."""
     old = _beside(path, "old")
     if old.exists() and not path.exists():
-        old.rename(path)
+        when_free(old.rename, path)
+
+
+def when_free(change: Callable[..., object], *arguments: object) -> None:
+    """Move or delete something. Windows refuses that while a reader or a virus scanner has it open, so wait there."""
+    for pause in _PAUSES if ON_WINDOWS else ():
+        with suppress(PermissionError):
+            change(*arguments)
+            return
+        time.sleep(pause)
+    change(*arguments)
 
 
 def folder_exists(path: Path) -> bool:
@@ -171,9 +186,14 @@ def _sync(*paths: Path) -> None:
     for path in paths:
         # Windows and some network file systems cannot sync a folder.
         with suppress(*[OSError] * path.is_dir()):
-            descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+            descriptor = os.open(path, os.O_RDWR if ON_WINDOWS else os.O_RDONLY)
             try:
                 os.fsync(descriptor)
+                if sys.platform == "darwin":  # There, fsync leaves the data in the drive's own cache.
+                    import fcntl
+
+                    with suppress(OSError):  # Network file systems lack it.
+                        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
             finally:
                 os.close(descriptor)
 

@@ -9,12 +9,13 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from PIL import Image, UnidentifiedImageError
 
-from c2c_hf.core.decoding import DECODE_ERRORS, decode, identify
-from c2c_hf.core.files import atomic
+from c2c_hf.core.decoding import DECODE_ERRORS, decode, identify, scaled_down
+from c2c_hf.core.files import atomic, when_free
 from c2c_hf.core.messages import C2CError
 
 MAX_PIXELS = 120_000_000
@@ -92,9 +93,7 @@ def shrink(data: bytes, size: int, max_pixels: int = MAX_PIXELS) -> bytes:
             image = decode(original, size)
             scale = min(size / min(image.size), 8 * size / max(image.size))
             if scale < 1:
-                target = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
-                # Hamming shrinks as sharply as bicubic, in two thirds of the time.
-                image = image.resize(target, Image.Resampling.HAMMING, reducing_gap=3)
+                image = scaled_down(image, scale)
         if plain and _JPEG_END in data and image.size == (width, height) and len(data) < 3 * width * height:
             return data  # Compressing a thumbnail again would only blur it.
         output = io.BytesIO()
@@ -138,7 +137,7 @@ class PictureStore:
 
     def remove(self, hashes: Iterable[str]) -> None:
         for hash in hashes:
-            self.path(hash).unlink(missing_ok=True)
+            when_free(partial(self.path(hash).unlink, missing_ok=True))
 
     def path(self, hash: str) -> Path:
         return Path(self.file_name(hash))

@@ -27,6 +27,7 @@ from c2c_hf.download.records import Failure
 
 CONNECT_SECONDS = 10
 SILENCE_SECONDS = 15
+_WATCH_SECONDS = 0.05
 _NAT64 = ip_network("64:ff9b::/96")
 
 
@@ -94,6 +95,7 @@ class Connections:
         self._proxies = getproxies()
         self._managers: dict[tuple[str | None, bool], urllib3.PoolManager] = {}
         self._open: set[_Exchange] = set()
+        self._watching = False
         self._lock = threading.Lock()
 
     @contextmanager
@@ -127,19 +129,30 @@ class Connections:
     def _watched(self, seconds: float, guarded: bool) -> Iterator[None]:
         exchange = _Exchange(seconds, guarded)
         token = _exchange.set(exchange)
-        timer = threading.Timer(seconds, exchange.cut)
-        timer.daemon = True
         with self._lock:
             self._open.add(exchange)
-        timer.start()
+            if not self._watching:
+                self._watching = True
+                threading.Thread(target=self._cut_overdue, daemon=True).start()
         try:
             yield
         finally:
-            timer.cancel()
             _exchange.reset(token)
             with self._lock:
                 self._open.remove(exchange)
             exchange.check()  # A cut looks like a reset, or like the end of the body.
+
+    def _cut_overdue(self) -> None:
+        """One thread watches all requests, and ends when none is open."""
+        while True:
+            time.sleep(_WATCH_SECONDS)
+            with self._lock:
+                for exchange in self._open:
+                    if exchange.deadline <= time.monotonic():
+                        exchange.cut()
+                if not self._open:
+                    self._watching = False
+                    return
 
     def _manager(self, proxy: str | None, tls: bool) -> urllib3.PoolManager:
         with self._lock:

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
+from c2c_hf.core.decoding import scaled_down
 from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture, picture_files, shrink
 from c2c_hf.model.inputs import to_picture
 from c2c_hf.project.folder import Folder
@@ -18,6 +19,7 @@ from c2c_hf.readers.labelled import read_labelled
 from c2c_hf.search.engines.folder import Folder as FolderEngine
 from c2c_hf.search.records import Query
 from tests.download.support import picture
+from tests.support.copies import scene
 
 SAMPLES = Path(__file__).parents[3] / "shared" / "data" / "formats"
 UPRIGHT = Image.open(io.BytesIO(picture(size=(96, 64), format="PNG"))).convert("RGB")
@@ -204,3 +206,11 @@ def test_folders_that_count_as_one_class_are_named(names, tmp_path):
     assert f"{names[0]!r}, {names[1]!r} count as one class" in notice
     page = FolderEngine(str(tmp_path)).page(Query(names[0], names[0]), None)
     assert (len(page.hits), list(page.notes)) == (2, [notice])
+
+
+@pytest.mark.parametrize("scale", [0.3, 0.5, 0.7, 0.99])
+def test_scaling_down_is_close_to_lanczos(scale):
+    image = scene(0).convert("RGB")
+    small = scaled_down(image, scale)
+    errors = np.asarray(small, float) - np.asarray(image.resize(small.size, Image.Resampling.LANCZOS))
+    assert small.width == round(scale * image.width) and (errors**2).mean() ** 0.5 < 3
