@@ -1,11 +1,12 @@
 """SQLite, as the package uses it: how a database is opened, and tables whose columns follow from a record's fields."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from operator import attrgetter
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Generic, TypeVar
 
 from c2c_hf.core.messages import C2CError
@@ -22,9 +23,14 @@ class DamagedDatabase(C2CError):
     """SQLite cannot make sense of the file."""
 
 
+def address_of(path: PurePath) -> str:
+    """SQLite takes no host in a URI, so the server of a Windows share is written as the start of the path."""
+    return re.sub("^file://(?!/)", "file:////", path.as_uri())
+
+
 def connect(path: Path) -> sqlite3.Connection:
     """Each statement commits by itself, unless it is inside a `transaction`. Use it from one thread at a time."""
-    address = path.resolve().as_uri()
+    address = address_of(path.resolve())
     if read_only := not os.access(path.parent, os.W_OK):
         # A reader normally creates the write-ahead log. With `immutable` it needs none, but would ignore one.
         address += "?mode=ro" if Path(f"{path}-wal").exists() else "?immutable=1"
@@ -34,6 +40,7 @@ def connect(path: Path) -> sqlite3.Connection:
             # Readers see the last commit while a writer works. The switch fails if another process is making it too.
             with suppress(sqlite3.OperationalError):
                 connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA fullfsync = ON")  # Without it, a commit on macOS may not survive a power cut.
         connection.execute("PRAGMA cache_size = -65536")  # 64 MB.
     except sqlite3.Error:
         connection.close()

@@ -22,7 +22,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from c2c_hf.core.files import unless_read_only
+from c2c_hf.core.files import unless_read_only, when_free
 from c2c_hf.core.pictures import Picture
 from c2c_hf.core.stored import StoredPictures, hashes_of
 from c2c_hf.embed.storage import Tensors, save_tensors
@@ -176,7 +176,7 @@ def forget(cache: Path, hashes: Iterable[str]) -> None:
                     _write(folder, shard.entries(kept))
                     replaced.append(shard.path)
             for path in replaced:
-                path.unlink()
+                when_free(path.unlink)
 
 
 class _Shard:
@@ -260,7 +260,7 @@ def _merge_small_shards(folder: Path) -> None:
                 rows += len(shard.keys)
             _write(folder, entries)
             for path in parts:
-                path.unlink()
+                when_free(path.unlink)
 
 
 def _write(folder: Path, entries: Sequence[tuple[np.ndarray, np.ndarray]], *, durable: bool = True) -> None:

@@ -13,6 +13,7 @@ import transformers
 from PIL import Image
 from safetensors import SafetensorError
 
+from c2c_hf.core.files import ON_WINDOWS
 from c2c_hf.core.messages import C2CError
 from c2c_hf.embed.architectures import FOLDED, UNCROPPED_TIMM, Preprocessing, trim
 from c2c_hf.embed.checkpoint import Checkpoint
@@ -126,6 +127,7 @@ def _load(folder: Path, labels: int | None) -> tuple[Any, list[str]]:
             config=config,
             dtype=torch.float32,
             use_safetensors=True,
+            disable_mmap=ON_WINDOWS or None,  # There, a mapped file keeps its model from being replaced.
             trust_remote_code=False,
             ignore_mismatched_sizes=bool(labels),
             output_loading_info=True,

@@ -15,6 +15,7 @@ from c2c_hf import Project
 from c2c_hf.app.routes import site
 from c2c_hf.app.server import running
 from c2c_hf.app.session import Owner
+from c2c_hf.core.files import ON_WINDOWS
 from tests.support.web import colour_web, picture
 
 PATIENCE_MS = 90_000
@@ -23,7 +24,7 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    chromium = shutil.which(os.environ.get("TESTS_BROWSER", "chromium")) or shutil.which("chromium-browser")
     if not chromium:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no `chromium` on PATH to drive the app with")
     from playwright.sync_api import expect, sync_playwright
@@ -90,12 +91,14 @@ def started(*arguments, cwd=ROOT, environment=None):
         env=environment,
         stdout=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A shell's background job ignores it.
+        # A shell's background job ignores Ctrl-C.
+        preexec_fn=None if ON_WINDOWS else lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             yield next(line for line in process.stdout if line.startswith("The app is at ")).split()[4]
-            process.send_signal(signal.SIGINT)
-            assert process.wait(PATIENCE_MS / 1000) == 0
+            if not ON_WINDOWS:  # There, Ctrl-C would go to every process of the console.
+                process.send_signal(signal.SIGINT)
+                assert process.wait(PATIENCE_MS / 1000) == 0
         finally:
             process.kill()
 
