@@ -28,10 +28,6 @@ CLEAN, WRONG, JUNK, COPY = range(4)
 FAMILY, POSES = 5, 3
 
 
-def directions(generator, count):
-    return unit(generator.standard_normal((count, WIDTH), np.float32))
-
-
 class World:
     """A made-up scrape, and a text encoder that knows the classes "0", "1" and so on, with the suffix "thing".
 
@@ -40,44 +36,49 @@ class World:
     class of the same family. `labels`, `truth` and `kinds` have a value for each row.
     """
 
-    def __init__(self, rows, classes, hard=False, seed=0):
+    def __init__(self, rows, classes, hard=False, seed=0, width=WIDTH):
+        self.width, self.contrast = width, (WIDTH / width) ** 0.5  # Classes stay as far apart in fewer dimensions.
         self.generator = generator = np.random.default_rng(seed)
-        self.photo, self.kind, self.words = directions(generator, 3)
-        self.looks = directions(generator, classes)
-        self.meanings = self.looks + 5 * directions(generator, classes)  # A name says only roughly how a class looks.
-        self.spectrum = unit(np.arange(10, WIDTH + 10) ** -0.5) * WIDTH**0.5
+        self.photo, self.kind, self.words = self.directions(3)
+        self.looks = self.directions(classes)
+        self.meanings = self.looks + 5 * self.directions(classes)  # A name says only roughly how a class looks.
+        self.spectrum = unit(np.arange(10, self.width + 10) ** -0.5) * self.width**0.5
         self.kinds = generator.choice(4, rows, p=[0.83, 0.1, 0.05, 0.02])
         self.kinds[::BLOCK] = self.kinds[:-1][self.kinds[1:] == COPY] = CLEAN  # A copy follows its original.
         self.truth = generator.integers(classes, size=rows)[np.arange(rows) - (self.kinds == COPY)]
         self.labels = (self.truth + (self.kinds == WRONG) * generator.integers(1, classes, rows)) % classes
         self.names, self.text = [str(label) for label in range(classes)], TextEncoder(self.encode, 110.0, 0.0)
-        self.poses = np.zeros((classes, 1, WIDTH), np.float32)
+        self.poses = np.zeros((classes, 1, self.width), np.float32)
         if hard:
             apart = 0.4 + 0.13 * math.log10(classes / 20)  # Keeps the accuracy from falling as the classes multiply.
-            self.looks = directions(generator, classes)[np.arange(classes) // FAMILY] + apart * self.looks
-            self.poses = 0.06 * directions(generator, classes * POSES).reshape(classes, POSES, WIDTH)
+            self.looks = self.directions(classes)[np.arange(classes) // FAMILY] + apart * self.looks
+            self.poses = 0.06 * self.directions(classes * POSES).reshape(classes, POSES, self.width)
             sibling = self.truth // FAMILY * FAMILY + (self.truth + generator.integers(1, FAMILY, rows)) % FAMILY
             mixed_up = (self.kinds == WRONG) & (generator.random(rows) < 0.5) & (sibling < classes)
             self.labels[mixed_up] = sibling[mixed_up]
 
+    def directions(self, count):
+        return unit(self.generator.standard_normal((count, self.width), np.float32))
+
     def pictures(self, truth):
         """Features of a new picture of each of these classes."""
-        noise = directions(self.generator, len(truth)) * self.spectrum
+        noise = self.directions(len(truth)) * self.spectrum
         pose = self.poses[truth, self.generator.integers(self.poses.shape[1], size=len(truth))]
-        return WIDTH**0.5 * unit(0.7 * self.photo + self.kind + 0.15 * self.looks[truth] + pose + noise)
+        look = self.contrast * (0.15 * self.looks[truth] + pose)
+        return self.width**0.5 * unit(0.7 * self.photo + self.kind + look + noise)
 
     def blocks(self):
         """The features of all rows, 10,000 at a time. Each call draws new pictures."""
         for start in range(0, len(self.kinds), BLOCK):
             block, kinds = self.pictures(self.truth[start : start + BLOCK]), self.kinds[start : start + BLOCK]
             junk, copies = np.flatnonzero(kinds == JUNK), np.flatnonzero(kinds == COPY)
-            block[junk] = WIDTH**0.5 * unit(0.7 * self.photo + directions(self.generator, len(junk)))
-            block[copies] = block[copies - 1] + 0.05 * WIDTH**0.5 * directions(self.generator, len(copies))
+            block[junk] = self.width**0.5 * unit(0.7 * self.photo + self.directions(len(junk)))
+            block[copies] = block[copies - 1] + 0.05 * self.width**0.5 * self.directions(len(copies))
             yield block
 
     def examples(self, path=None):
         """With a `path`, the features are written there and memory-mapped."""
-        shape = len(self.kinds), WIDTH
+        shape = len(self.kinds), self.width
         x = np.lib.format.open_memmap(path, "w+", np.float32, shape) if path else np.empty(shape, np.float32)
         for number, block in enumerate(self.blocks()):
             x[number * BLOCK : (number + 1) * BLOCK] = block

@@ -77,8 +77,12 @@ def gather(
     *,
     arrived: Callable[[Picture], None] = lambda picture: None,
     progress: Progress = silent,
+    copies: float = math.inf,
 ) -> list[list[Found]]:
-    """For each of `wanted`, every hit that was tried and what came of it. `arrived` sees each picture at once."""
+    """For each of `wanted`, every hit that was tried and what came of it. `arrived` sees each picture at once.
+
+    Hits up to the rank `copies` need a stored copy. For later ones, features from a Ray worker are enough.
+    """
     tallies = [_Tally(_hits(want, searcher), want.count, set(want.known_pictures)) for want in wanted]
     searched = asked = 0
     pool = ThreadPoolExecutor(_SEARCH_THREADS)
@@ -92,7 +96,7 @@ def gather(
             progress("search", searched, searches)
             hits = {hit.url: hit for _, class_hits in batch for hit in class_hits}
             asked += len(hits)
-            stream = fetch_hits(list(hits.values()), downloader)
+            stream = fetch_hits(list(hits.values()), downloader, copies)
             outcomes = receive(
                 stream, downloader.store, asked, done=asked - len(hits), arrived=arrived, progress=progress
             )
@@ -125,14 +129,14 @@ def receive(
     return outcomes
 
 
-def fetch_hits(hits: Sequence[Hit], downloader: Downloader) -> Generator[Outcome]:
+def fetch_hits(hits: Sequence[Hit], downloader: Downloader, copies: float = math.inf) -> Generator[Outcome]:
     """Local files are copied and links downloaded, into the downloader's store."""
     saved = [hit for hit in hits if isinstance(hit, SavedHit)]
     others = [hit for hit in hits if not isinstance(hit, SavedHit)]
     # Shard by shard, so that each archive is indexed once.
     yield from (_adopt(hit, downloader) for hit in sorted(saved, key=lambda hit: hit.saved.shard))
     yield from (copy_file(hit.url, downloader.store) for hit in others if hit.local)
-    if links := [Link(hit.url, hit.thumbnail) for hit in others if not hit.local]:
+    if links := [Link(hit.url, hit.thumbnail, copy=hit.rank <= copies) for hit in others if not hit.local]:
         yield from downloader.get(links)
 
 

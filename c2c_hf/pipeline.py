@@ -5,13 +5,14 @@ its examples to `fit`.
 """
 
 import hashlib
+import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import cache, cached_property
-from itertools import takewhile
+from itertools import compress, takewhile
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TypeVar
@@ -23,8 +24,10 @@ from c2c_hf.config import PipelineSettings, RunOptions
 from c2c_hf.core.examples import Examples, Features
 from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.core.pictures import Picture, PictureStore
+from c2c_hf.core.stored import have_pixels
 from c2c_hf.download import Downloader, Link, Outcome, banned
 from c2c_hf.embed import Backbone, forget
+from c2c_hf.embed.remote import RemoteFeatures
 from c2c_hf.embed.storage import key_of
 from c2c_hf.fit import Tuning, check
 from c2c_hf.gather import Found, Wanted, gather, receive
@@ -55,6 +58,7 @@ class Pipeline(ExitStack):
         super().__init__()
         self.settings, self.folder, self.progress, self.run = settings, folder, progress, run or RunOptions()
         self.cache = folder / "features"
+        self.copies: float = math.inf  # Hits up to this rank need a stored copy; see `gather`.
 
     @cached_property
     def backbones(self) -> list[Backbone]:
@@ -79,8 +83,18 @@ class Pipeline(ExitStack):
 
     @cached_property
     def downloader(self) -> Downloader:
-        folder, private, size = self.pictures.folder.parent, self.run.allow_private_hosts, self.pictures.size
-        return self.enter_context(Downloader(folder, allow_private_hosts=private, size=size, ray=self.run.ray))
+        downloader = Downloader(
+            self.pictures.folder.parent,
+            allow_private_hosts=self.run.allow_private_hosts,
+            size=self.pictures.size,
+            ray=self.run.ray,
+            features=self.remote_features,
+        )
+        return self.enter_context(downloader)
+
+    @cached_property
+    def remote_features(self) -> RemoteFeatures:
+        return RemoteFeatures([*filter(None, [*self.backbones, self.cleaning_backbone])], self.cache, self.pictures)
 
     def check(self, tuning: Tuning, queries: Iterable[Query] = ()) -> None:
         """Refuse, before any work, all that would be refused later. The quickest checks come first."""
@@ -113,7 +127,9 @@ class Pipeline(ExitStack):
         searcher.know(names)
         if embed:
             found, flagged = self._while_embedding(
-                lambda arrived, progress: gather(wanted, searcher, downloader, arrived=arrived, progress=progress),
+                lambda arrived, progress: gather(
+                    wanted, searcher, downloader, arrived=arrived, progress=progress, copies=self.copies
+                ),
                 [*map(prompt, *prompt_pairs(names, suffixes)), *content_prompts(self.settings.avoid, names, suffixes)],
             )
         else:
@@ -165,7 +181,8 @@ class Pipeline(ExitStack):
     def unmerged_if_hard(self, examples: Examples) -> Examples:
         """Token merging loses the detail that hard classes differ in, so those are embedded again without it."""
         merged = [backbone.route(exact=False).merged for backbone in self.backbones]
-        if not any(merged) or left_out_accuracy(FeatureMatrix(examples)) >= _HARD:
+        possible = any(merged) and have_pixels(examples.pictures or ()).all()
+        if not possible or left_out_accuracy(FeatureMatrix(examples)) >= _HARD:
             return examples
         features = [
             self._features(replace(backbone, merge=False), examples.pictures or ()) if again else before
@@ -200,6 +217,8 @@ class Pipeline(ExitStack):
 
         Also returns the hashes of the explicit web pictures among them, which are deleted and never fetched again.
         """
+        if self.run.ray and self.remote_features.embedder:
+            return self._embedded_by_workers(work)
         arrivals: SimpleQueue[Picture | None] = SimpleQueue()  # None marks the end.
         arrived: dict[str, Picture] = {}
         stop = threading.Event()
@@ -248,6 +267,14 @@ class Pipeline(ExitStack):
                 text_pool.shutdown(wait=False, cancel_futures=True)
             result = future.result()
 
+        return result, self._ban_explicit([picture for hash, picture in arrived.items() if hash not in damaged])
+
+    def _embedded_by_workers(self, work: Callable[[Arrived, Progress], Result]) -> tuple[Result, set[str]]:
+        """As `_while_embedding`. All that is left to embed here is local files, and what an earlier run downloaded."""
+        arrived: dict[str, Picture] = {}
+        result = work(lambda picture: arrived.update({picture.hash: picture}), self.progress)
+        rest = list(compress(arrived.values(), self.remote_features.lacks(list(arrived))))
+        damaged = self.backbones[0].warm(rest, cache=self.cache, progress=self.progress)
         return result, self._ban_explicit([picture for hash, picture in arrived.items() if hash not in damaged])
 
     def _ban_explicit(self, pictures: Sequence[Picture]) -> set[str]:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Collection, Generator, Iterable
 from contextlib import closing
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -13,7 +14,7 @@ from c2c_hf.core.messages import C2CError
 from c2c_hf.core.network import user_agent
 from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture
 from c2c_hf.download.ledger import Ledger
-from c2c_hf.download.records import Failure, Job, Link, Outcome, Result
+from c2c_hf.download.records import Failure, FeatureSink, Job, Link, Outcome, Result
 from c2c_hf.stats.copies import are_copies
 
 _BARRED = ("withdrawn", "opted-out", "explicit")
@@ -28,6 +29,7 @@ class Downloader:
     """Use it as a context manager, for one `get` or `recheck` at a time, from any thread.
 
     Without `deletes`, the copy of a withdrawn picture is left for the caller to delete, with all else made from it.
+    With `ray` and `features`, the workers embed what they download.
     """
 
     def __init__(
@@ -38,6 +40,7 @@ class Downloader:
         size: int = 256,
         ray: bool = False,
         deletes: bool = True,
+        features: FeatureSink | None = None,
     ) -> None:
         if ray and importlib.util.find_spec("ray") is None:
             raise C2CError("Ray is not installed: pip install 'c2c-hf[ray]', or download without it.")
@@ -46,6 +49,7 @@ class Downloader:
         self._allow_private_hosts = allow_private_hosts
         self._ray = ray
         self._deletes = deletes
+        self._features = features
         self._ledger = Ledger(self.folder)
         self._tried: dict[str, Outcome] = {}  # Failures of this run, which only the next one retries.
         self._runner: _Runner | None = None
@@ -64,6 +68,7 @@ class Downloader:
             self._ledger.close()
         if runner:
             runner.close()
+            self._flush()
 
     def get(self, links: Iterable[Link]) -> Generator[Outcome, None, None]:
         """One outcome for each distinct URL: known ones first, the others as they arrive."""
@@ -72,11 +77,13 @@ class Downloader:
             if link.url not in unique or not unique[link.url].thumbnail:
                 unique[link.url] = link
         settled, jobs = [], []
+        outcomes = {url: self._known(url) for url in unique}
+        embedded = self._with_features(each for each in outcomes.values() if each and not unique[each.url].copy)
         for url, link in unique.items():
-            known = self._known(url)
+            known = outcomes[url]
             if url in self._tried:
                 settled.append(self._tried[url])
-            elif known and self._is_settled(known):
+            elif known and (url in embedded or self._is_settled(known)):
                 settled.append(known)
             else:
                 jobs.append(Job(link, known if known and known.picture else None))
@@ -91,7 +98,10 @@ class Downloader:
         known = {url: outcome for url in urls if (outcome := self._known(url))}
 
         def record(result: Result) -> Outcome:
-            return replace(self._record(result), picture=known[result.outcome.url].picture)
+            earlier = known[result.outcome.url]
+            if earlier.status == "embedded" and earlier.picture == result.outcome.picture:
+                return earlier
+            return replace(self._record(result), picture=earlier.picture)
 
         jobs = [Job(Link(outcome.url), outcome) for outcome in known.values() if outcome.picture]
         return self._stream([outcome for outcome in known.values() if not outcome.picture], jobs, record)
@@ -118,6 +128,18 @@ class Downloader:
     def _known(self, url: str) -> Outcome | None:
         with self._lock:
             return self._ledger.get(url)
+
+    def _with_features(self, outcomes: Iterable[Outcome]) -> set[str]:
+        """The links whose pictures were only embedded, and whose features are there. A kill can lose the last few."""
+        embedded = {each.url: str(each.picture) for each in outcomes if each.status == "embedded"}
+        if not (self._features and embedded):
+            return set()
+        return set(compress(embedded, ~self._features.lacks(list(embedded.values()))))
+
+    def _flush(self) -> None:
+        if self._features:
+            with self._lock:
+                self._features.flush()
 
     def _is_settled(self, outcome: Outcome) -> bool:
         if outcome.picture:
@@ -149,6 +171,7 @@ class Downloader:
         def run() -> None:
             try:
                 runner.run(jobs, deliver)
+                self._flush()
                 arrived.put(None)
             except BaseException as error:  # Raised again below, on the consumer's thread.
                 arrived.put(error)
@@ -171,7 +194,8 @@ class Downloader:
         if self._ray:
             from c2c_hf.download.cluster import Cluster
 
-            return Cluster(self._allow_private_hosts, self.store.size)
+            embed = self._features.embedder if self._features else None
+            return Cluster(self._allow_private_hosts, self.store.size, embed)
         from c2c_hf.download.shards import Local
 
         return Local(self._allow_private_hosts, self.store.size)
@@ -179,10 +203,12 @@ class Downloader:
     def _record(self, result: Result) -> Outcome:
         outcome, earlier = result.outcome, self._ledger.get(result.outcome.url)
         held = earlier.picture if earlier else None
-        if earlier and held and result.jpeg and held != outcome.picture and self.store.has(held):
-            if _look_alike(self.store.get(held), Picture.of(result.jpeg)):
+        if earlier and held and outcome.picture not in (None, held):
+            has_copy = self.store.has(held)
+            if has_copy and result.jpeg and _look_alike(self.store.get(held), Picture.of(result.jpeg)):
                 return earlier
-            outcome = Outcome(outcome.url, "withdrawn", "replaced by another picture")
+            if has_copy or earlier.status == "embedded":  # Without a copy, nothing shows that it is still the same.
+                outcome = Outcome(outcome.url, "withdrawn", "replaced by another picture")
         if outcome.status in ("passing", "refused"):
             if not (held and self.store.has(held)):
                 self._tried[outcome.url] = outcome
@@ -191,6 +217,8 @@ class Downloader:
         # Files change before the ledger does: after a kill between the two, the link is simply asked again.
         if outcome.picture and result.jpeg and not self.store.has(outcome.picture):
             self.store.put(outcome.picture, result.jpeg)
+        if outcome.picture and result.vectors and self._features:
+            self._features.add(outcome.picture, result.vectors)
         if self._deletes and held and held != outcome.picture and len(self._ledger.giving(held)) == 1:
             self.store.remove([held])
         if outcome != earlier:

@@ -16,11 +16,32 @@ JOURNAL = "links.jsonl"  # Where version 0.1 kept the outcomes.
 def create_links(connection: sqlite3.Connection, folder: Path) -> None:
     """Create the table, and copy in the journal of version 0.1, if there is one, so that its withdrawals still hold."""
     LINKS.create(connection)
-    connection.execute("CREATE INDEX links_by_picture ON links (picture) WHERE picture IS NOT NULL")
+    connection.execute("CREATE INDEX links_by_picture ON links (picture, status) WHERE picture IS NOT NULL")
     with suppress(FileNotFoundError), (folder / JOURNAL).open("rb") as lines:
         for line in lines:
             with suppress(ValueError, TypeError):  # A line torn by a kill: its link is fetched again.
                 LINKS.put(connection, [Outcome(**json.loads(line))])
+
+
+def embedded_links(connection: sqlite3.Connection, after: str, most: int) -> list[tuple[str, str]]:
+    """The links and hashes of the next `most` pictures that have no copy. Hash order makes any page a fair sample."""
+    page = "FROM links WHERE picture > ? AND status = 'embedded'"
+    select = f"SELECT max(picture) FROM (SELECT picture {page} ORDER BY picture LIMIT ?)"
+    (last,) = connection.execute(select, (after, most)).fetchone()
+    return connection.execute(f"SELECT url, picture {page} AND picture <= ? ORDER BY picture", (after, last)).fetchall()
+
+
+def note_released_pictures(connection: sqlite3.Connection) -> None:
+    """From now on, list in `released` each picture with no copy whose link changes or goes.
+
+    A picture that nothing uses is otherwise found by its file, and these have none to lead to their features.
+    """
+    connection.execute("CREATE TABLE IF NOT EXISTS released (picture TEXT)")
+    for event in ("DELETE", "UPDATE"):
+        connection.execute(
+            f"CREATE TRIGGER IF NOT EXISTS released_{event} AFTER {event} ON links WHEN OLD.status = 'embedded' "
+            "BEGIN INSERT INTO released VALUES (OLD.picture); END"
+        )
 
 
 class Ledger:

@@ -27,7 +27,7 @@ from c2c_hf.core.network import user_agent
 from c2c_hf.download import urls
 from c2c_hf.download.fetch import Fetcher
 from c2c_hf.download.hosts import Hosts, limit_of
-from c2c_hf.download.records import Failure, Job, Result
+from c2c_hf.download.records import Embed, Failure, Job, Result
 from c2c_hf.download.worker import MAX_IN_FLIGHT, Worker
 
 _In = TypeVar("_In")
@@ -38,8 +38,8 @@ _loading = threading.Lock()  # Shards start together, and `cache` alone would le
 
 
 class Local:
-    def __init__(self, allow_private_hosts: bool, size: int) -> None:
-        self._worker = Worker(Fetcher(allow_private_hosts, Hosts(), user_agent()), size)
+    def __init__(self, allow_private_hosts: bool, size: int, embed: Embed | None = None) -> None:
+        self._worker = Worker(Fetcher(allow_private_hosts, Hosts(), user_agent()), size, embed)
 
     def run(self, jobs: list[Job], deliver: Callable[[Result], None]) -> None:
         run_here(jobs, self._worker, deliver)
@@ -58,6 +58,16 @@ def by_host(jobs: Iterable[Job]) -> list[tuple[str, list[Job]]]:
             host = ""  # `fetch` will say what is wrong with it.
         shards[host].append(job)
     return sorted(shards.items(), key=lambda shard: -len(shard[1]))
+
+
+def dealt(jobs: Sequence[Job], most: int) -> list[list[Job]]:
+    """At most so many shares of about one size. A host's links stay together, unless they would overfill a share."""
+    size = -(-len(jobs) // most)
+    pieces = [shard[first : first + size] for _, shard in by_host(jobs) for first in range(0, len(shard), size)]
+    shares: list[list[Job]] = [[] for _ in range(min(most, len(pieces)))]
+    for piece in sorted(pieces, key=len, reverse=True):
+        min(shares, key=len).extend(piece)
+    return shares
 
 
 def run_here(jobs: Iterable[Job], worker: Worker, deliver: Callable[[Result], None]) -> None:

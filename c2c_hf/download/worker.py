@@ -8,7 +8,7 @@ from dataclasses import replace
 from c2c_hf.core.pictures import Picture, UnreadablePicture, shrink
 from c2c_hf.download import urls
 from c2c_hf.download.fetch import Allowance, Fetcher, Throttled
-from c2c_hf.download.records import Failure, Job, Link, Outcome, Result
+from c2c_hf.download.records import Embed, Failure, Job, Link, Outcome, Result
 from c2c_hf.download.sizes import sizes_of
 
 MAX_WEB_PIXELS = 64_000_000
@@ -16,18 +16,31 @@ MAX_IN_FLIGHT = 64
 
 
 class Worker:
-    def __init__(self, fetcher: Fetcher, size: int) -> None:
+    def __init__(self, fetcher: Fetcher, size: int, embed: Embed | None = None) -> None:
         self.fetcher = fetcher
         self._size = size
+        self._embed = embed
+        self._embedding = threading.Lock()  # A Ray task has one core.
         self._in_flight = threading.BoundedSemaphore(MAX_IN_FLIGHT)
         self._decoding = threading.BoundedSemaphore(min(os.cpu_count() or 1, 16) + 1)
 
     def __call__(self, job: Job) -> Result:
         with self._in_flight:
             if job.earlier:
-                return self._again(job.earlier)
-            result = self._new(job.link)
-            return self._as_published(job.link, result) if job.link.sha256 else result
+                result = self._again(job.earlier)
+            else:
+                result = self._new(job.link)
+                result = self._as_published(job.link, result) if job.link.sha256 else result
+            return self._embedded(result, job.link)
+
+    def _embedded(self, result: Result, link: Link) -> Result:
+        if not (self._embed and result.jpeg):
+            return result
+        with self._embedding:
+            if self.fetcher.closed.is_set():
+                return Result(Outcome(link.url, "passing", "cancelled"))
+            result = result._replace(vectors=self._embed(result.jpeg))
+        return result if link.copy else result._replace(outcome=replace(result.outcome, status="embedded"), jpeg=None)
 
     def _new(self, link: Link) -> Result:
         try:

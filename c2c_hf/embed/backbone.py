@@ -74,6 +74,15 @@ class Backbone:
         """The backend that computes exact features, or those for training, on this machine."""
         return choose_backend(self.encoder, exact=exact, precision=self.precision, merge=self.merge)
 
+    @property
+    def training_key(self) -> CacheKey:
+        return self._cache_key(exact=False)
+
+    def vector(self, picture: Picture, key: CacheKey) -> np.ndarray:
+        """One row as a cache would hold it, by a route that another machine chose."""
+        ((_, rows),) = self._embed([(0, picture)], [0], key, silent, None)
+        return rows[0]
+
     def features(
         self,
         pictures: Sequence[Picture],

@@ -21,6 +21,7 @@ from c2c_hf.gather import Wanted
 from c2c_hf.pipeline import Pipeline, examples_of
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.local_files import damaged_pictures, recover_pictures, stamp_of, storable
+from c2c_hf.project.refetching import copies_needed, require_features
 from c2c_hf.project.rows import Rows
 from c2c_hf.project.store import Category, Store, StoredHit
 from c2c_hf.report.records import SearchRecord
@@ -111,6 +112,8 @@ class Collector:
         self.warnings: list[str] = []
         self.failures: list[str] = []
         self._rows = Rows(store)
+        each = MOST_COUNT if self.settings.automatic else self.settings.wanted or self.settings.top_k or 0
+        pipeline.copies = copies_needed(store, each * len(self.state.classes))
 
     def start(self, tasks: Sequence[Task]) -> None:
         """Note on each task what it had before this run."""
@@ -169,6 +172,7 @@ class Collector:
         try:
             return self._sample(tasks)
         except UnreadablePicture:
+            require_features(self.store, self.pipeline)
             damaged = damaged_pictures(self.folder, self.store, decode=True)
             with transaction(self.store.connection):
                 self.warnings += recover_pictures(self.folder, self.store, damaged, self.pipeline.pictures)

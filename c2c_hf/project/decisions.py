@@ -60,6 +60,7 @@ def extend_to_copies(store: Store, class_ids: Iterable[int], pictures: PictureSt
         known = _originals(store, id)
         rows = (row for row in Rows(store).of_class(id) if not (row["labelled"] or row["decision"]))
         unknown = list(dict.fromkeys(hash for row in rows if (hash := row["hash"]) and hash not in known))
+        unknown = list(filter(pictures.has, unknown))
         if not unknown:
             continue
         groups = copy_groups([pictures.get(hash) for hash in (*(each.hash for each in decided), *unknown)]).tolist()

@@ -22,7 +22,7 @@ from c2c_hf.project.store import RESULTS
 from c2c_hf.readers.labelled import LabelledPictures
 from c2c_hf.report import mistakes
 from c2c_hf.report.records import Evaluation, Mistake
-from c2c_hf.stats.copies import DECODED_UP_TO, CopyIndex
+from c2c_hf.stats.copies import CopyIndex, needs_vectors
 
 
 def evaluate(
@@ -113,7 +113,7 @@ def _seen_in_training(folder: Folder, model: Classifier, pictures: Sequence[Pict
     with folder.reading() as store:
         hashes = np.fromiter(chain(store.trained_on(), store.unlabelled), "S64")
     trained, backbone = StoredPictures(folder.pictures, hashes), model.backbones[0]
-    if len(trained) <= DECODED_UP_TO:
+    if not needs_vectors(trained):
         return int(CopyIndex(trained).contains(pictures).sum())
     index = CopyIndex(trained, backbone.features(trained, exact=False, cache=folder.features).vectors)
     return int(index.contains(pictures, backbone.features(pictures, exact=True, cache=folder.features).vectors).sum())

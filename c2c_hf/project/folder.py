@@ -14,7 +14,7 @@ from c2c_hf.core.database import DATABASE, connect, explained, transaction
 from c2c_hf.core.files import atomic, read_json, recover_folder, write_json
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import PictureStore
-from c2c_hf.download.ledger import JOURNAL, create_links
+from c2c_hf.download.ledger import JOURNAL, create_links, note_released_pictures
 from c2c_hf.embed import forget
 from c2c_hf.project.store import DOCUMENTS, IRREPLACEABLE, Store, create_tables, create_triggers
 
@@ -82,6 +82,7 @@ class Folder:
             self._bring_up_to_date()
             recover_folder(self.model)
             with closing(self._connect()) as connection:
+                note_released_pictures(connection)
                 yield Store(connection)
 
     @contextmanager
@@ -106,10 +107,14 @@ class Folder:
         if store.read(DOCUMENTS, _SWEEP) is None:
             return
         store.forget_unused_links(spare_downloads=False)
-        if unused := [hash for on_disk, in_use in self._inventory(store) for hash in on_disk - in_use]:
+        spare = [hash for on_disk, in_use in self._inventory(store) for hash in on_disk - in_use]
+        released = {hash for (hash,) in store.connection.execute("SELECT picture FROM released")}
+        released -= set(store.unlabelled if released else ())
+        if unused := [hash for hash in (*spare, *released) if not store.links_giving(hash)]:
             forget(self.features, unused)  # First: after a kill, only a leftover picture shows what is unfinished.
             shutil.rmtree(self.preview, ignore_errors=True)
             self.pictures.remove(unused)
+        store.connection.execute("DELETE FROM released")
         store.write(DOCUMENTS, _SWEEP, None)
 
     def missing_pictures(self, store: Store) -> list[str]:

@@ -8,13 +8,13 @@ from pathlib import Path
 from c2c_hf.config import LearnOptions, Settings
 from c2c_hf.core import advice
 from c2c_hf.core.classlist import ClassSpec, check_classes, class_key
-from c2c_hf.core.messages import C2CError, Progress, counted, listed
-from c2c_hf.download import Link
+from c2c_hf.core.messages import C2CError, Progress, listed
 from c2c_hf.pipeline import Pipeline
 from c2c_hf.project.collecting import Collector, Task
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.local_files import follow_files
 from c2c_hf.project.own_pictures import OwnPictures, searches_only_own_folders
+from c2c_hf.project.refetching import fetch_again
 from c2c_hf.project.refit import find_lost_pictures, refitting
 from c2c_hf.project.results import report
 from c2c_hf.project.steering import grow, name_kinds, replace_earlier_searches, search_again
@@ -43,12 +43,7 @@ def learn(folder: Folder, options: LearnOptions, progress: Progress) -> Report:
         store = store or _create(stack, folder, state)
 
         # 2. Catch up with the files on this machine.
-        warnings = find_lost_pictures(folder, store, pipeline)
-        if lost := [Link(hit.url, hit.thumbnail, end.lost_picture) for hit, end in store.lost_links()]:
-            fetched = sum(bool(outcome.picture) for outcome in pipeline.fetch(lost))
-            warnings.append(
-                f"The project's copies of {counted(len(lost), 'picture')} were lost; {fetched:,} came again."
-            )
+        warnings = find_lost_pictures(folder, store, pipeline) + fetch_again(store, pipeline, thorough=not tasks)
         if follow_files(folder, store, pipeline.pictures, warnings):
             tasks = _every_search(state)  # A file may have moved to another class.
 

@@ -13,6 +13,7 @@ from c2c_hf.core.options import Several
 from c2c_hf.download import Link, Outcome
 from c2c_hf.pipeline import Pipeline
 from c2c_hf.project.folder import Folder
+from c2c_hf.project.refetching import copies_needed
 from c2c_hf.project.refit import find_lost_pictures, refitting
 from c2c_hf.project.results import report
 from c2c_hf.project.rows import Rows
@@ -127,6 +128,7 @@ def rebuild(
 
         warnings, comparison = find_lost_pictures(folder, store, pipeline), _Comparison(keep_changed)
         _prepare_retry(store)
+        pipeline.copies = copies_needed(store, store.connection.execute("SELECT count(*) FROM staged").fetchone()[0])
         for links in shared.batches():
             _download(store, pipeline, links, comparison)
         if shared.refused:
@@ -176,7 +178,9 @@ def _prepare_retry(store: Store) -> None:
 
 def _download(store: Store, pipeline: Pipeline, links: Sequence[SharedLink], comparison: _Comparison) -> None:
     published = {link["url"]: link["hash"] for link in links}
-    outcomes = pipeline.fetch([Link(link["url"], link["thumbnail"], link["hash"]) for link in links])
+    outcomes = pipeline.fetch(
+        [Link(each["url"], each["thumbnail"], each["hash"], (each["rank"] or 0) <= pipeline.copies) for each in links]
+    )
     with transaction(store.connection):
         store.put_outcomes(comparison.judge(outcome, published[outcome.url]) for outcome in outcomes)
 

@@ -20,6 +20,7 @@ from c2c_hf.pipeline import NOT_SCREENED, Pipeline
 from c2c_hf.project.decisions import extend_to_copies
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.local_files import damaged_pictures, recover_pictures
+from c2c_hf.project.refetching import require_features
 from c2c_hf.project.results import CARD, FIT_ID, FitRecord, card, last_fit, save_fit, saved_fit_id
 from c2c_hf.project.rows import ClassSummary, Rows
 from c2c_hf.project.store import RESULTS, Store
@@ -43,6 +44,7 @@ def refitting(
         try:
             saved = _refit(folder, store, pipeline, warnings, full)
         except UnreadablePicture:
+            require_features(store, pipeline)
             warnings += recover_pictures(folder, store, damaged_pictures(folder, store, decode=True), pipeline.pictures)
             saved = _refit(folder, store, pipeline, warnings, full)
     if saved:

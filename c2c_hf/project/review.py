@@ -100,7 +100,7 @@ class Review:
 
 def _pictures(store: Store, class_ids: Iterable[int]) -> dict[str, Reviewed]:
     table, fit_id = Rows(store), last_fit(store).id
-    rows = [row for id in class_ids for row in table.of_class(id) if row["hash"]]
+    rows = [row for id in class_ids for row in table.of_class(id) if row["has_copy"]]
     rows.sort(key=lambda row: (row["status"] == "kept", row["reason"] != "duplicate"))  # The last of a key stays.
     pictures = {(key := f"{row['found_id']}-{row['hash']}"): Reviewed(**public(row), key=key) for row in rows}
     for key, before in _remembered(store).items():

@@ -45,6 +45,10 @@ _ROWS_OF_CLASS = f"""
     AND coalesce("to", hits.class_id) = :id
     ORDER BY hits.rowid
 """
+_USABLE_LAST_FIRST = """
+    SELECT picture, step, licence FROM hits JOIN links USING (url)
+    WHERE class_id = ? AND picture IS NOT NULL AND NOT (labelled OR set_aside) ORDER BY hits.rowid DESC
+"""
 
 
 class FullRow(Row):
@@ -53,6 +57,7 @@ class FullRow(Row):
     arrival: int  # Counts the hits in the order in which they came.
     found_id: int  # The id of `found_as`.
     set_aside: bool
+    has_copy: bool  # Of some pictures, Ray's workers sent only the features.
     candidate: bool  # A fit sees it. Of several rows with one picture in a class, only one is a candidate.
 
 
@@ -184,6 +189,7 @@ class Rows:
             "arrival": arrival,
             "found_id": found_id,
             "set_aside": bool(set_aside),
+            "has_copy": status == "ok",
             "candidate": False,
         }
         row.update(zip(_HIT_COLUMNS, hit, strict=True))
@@ -209,7 +215,8 @@ class Rows:
             queries=sorted(by_query),
             by_query=by_query,
         )
-        first_step = {hash: hit.step for hit, hash in reversed(self.usable(id))}
+        usable = self._connection.execute(_USABLE_LAST_FIRST, (id,))
+        first_step = {hash: step for hash, step, licence in usable if self._licensed(licence)}
         by_step = dict(Counter(map(str, first_step.values())))
         return ClassSummary(
             counts, sum(row["candidate"] for row in rows), stale, by_step, _tiles(rows), count_links(rows)
@@ -243,7 +250,7 @@ def _apply(verdict: Verdict | None, row: FullRow) -> bool:
 
 def _tiles(rows: Sequence[FullRow]) -> list[tuple[str, str]]:
     """One line of the contact sheet: kept pictures from the most to the least sure, then dropped ones."""
-    shown = sorted((row for row in rows if row["hash"]), key=lambda row: -(row["score"] or 0))
+    shown = sorted((row for row in rows if row["has_copy"]), key=lambda row: -(row["score"] or 0))
     kept = [row for row in shown if row["status"] == "kept"]
     dropped = _spread([row for row in shown if row["status"] != "kept"], max(COLUMNS * 3 // 7, COLUMNS - len(kept)))
     return [(str(row["hash"]), row["reason"]) for row in _spread(kept, COLUMNS - len(dropped)) + dropped]

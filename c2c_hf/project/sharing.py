@@ -82,10 +82,10 @@ def _unchecked(store: Store) -> list[str]:
 def _write_preview(folder: Folder, pushed: publish.Pushed) -> None:
     titled = len({link["label"] for link in pushed.sample}) <= _MOST_SECTIONS
     sections = defaultdict(list)
-    for link in pushed.sample:
+    for link in (each for each in pushed.sample if folder.pictures.has(str(each["hash"]))):
         sections[link["label"] if titled else "All classes"].append((folder.pictures.get(str(link["hash"])), ""))
     with atomic_folder(folder.preview) as new:
         write_files({f"{kind}-card.md": files["README.md"] for kind, files in pushed.files.items()}, new)
-        if pushed.sample:
+        if sections:
             contact_sheet(list(sections.items()), new / "sample.jpg")
             pushed.sheet = folder.preview / "sample.jpg"

@@ -315,9 +315,9 @@ class Store:
         self.put_outcomes(banned(outcome) for outcome in outcomes if outcome.is_web)
 
     def pictures_in_use(self, prefix: str) -> set[str]:
-        """The hashes that start with `prefix`, of all pictures that a link gave or `adapt` was given."""
+        """The hashes that start with `prefix`, of all copies that a link gave or `adapt` was given."""
         select = (
-            "SELECT picture FROM links WHERE picture >= ?1 AND picture < ?2 "
+            "SELECT picture FROM links WHERE picture >= ?1 AND picture < ?2 AND status != 'embedded' "
             "UNION ALL SELECT hash FROM unlabelled WHERE hash >= ?1 AND hash < ?2"
         )
         return {hash for (hash,) in self.connection.execute(select, (prefix, prefix + "~"))}

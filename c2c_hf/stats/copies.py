@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 from c2c_hf.core.pictures import Picture
-from c2c_hf.core.stored import hashes_of
+from c2c_hf.core.stored import hashes_of, have_pixels, take
 from c2c_hf.core.vectors import unit
 from c2c_hf.stats.neighbours import EXACT_UP_TO, Read, groups, nearest, nearest_to
 
@@ -75,18 +75,23 @@ def copy_groups(pictures: Sequence[Picture], vectors: Read | None = None, *, all
 class CopyIndex:
     """A set of pictures to look for leaks in. A lightly edited copy leaks as much as a plain one, so it counts.
 
-    `vectors` are features, as for `copy_groups`. Without them the answers are the same for every backbone.
+    `vectors` are features, as for `copy_groups`. Without them the answers are the same for every backbone. They are
+    needed if a picture of the set has no pixels, and then a high cosine to it is taken for a copy.
     """
 
     def __init__(self, pictures: Sequence[Picture], vectors: np.ndarray | None = None) -> None:
         self._pictures = pictures
-        self._answers = dict.fromkeys((picture.hash for picture in pictures), True)
-        self._by_features = vectors is not None and len(pictures) > DECODED_UP_TO
+        self._hashes = np.sort(np.fromiter(hashes_of(pictures), "S32", len(pictures)))
+        self._answers: dict[str, bool] = {}
+        self._by_features = vectors is not None and needs_vectors(pictures)
         self._descriptors = [vectors] if vectors is not None and self._by_features else _describe(pictures)
         self._whiteners = [_whitener(each.__getitem__, len(pictures)) for each in self._descriptors if len(each)]
 
     def contains(self, pictures: Sequence[Picture], vectors: np.ndarray | None = None) -> np.ndarray:
         """For each picture, whether the set holds a copy of it. Give `vectors` if the set was given its own."""
+        hashes = np.fromiter(hashes_of(pictures), "S32", len(pictures))
+        held = np.searchsorted(self._hashes, hashes) < np.searchsorted(self._hashes, hashes, "right")
+        self._answers.update((pictures[row].hash, True) for row in np.flatnonzero(held).tolist())
         new = list({each.hash: row for row, each in enumerate(pictures) if each.hash not in self._answers}.values())
         if new and len(self._pictures):
             asked = [pictures[row] for row in new]
@@ -97,13 +102,23 @@ class CopyIndex:
             else:
                 queries = [vectors[new]]
             pairs = np.unique(np.vstack(list(map(self._candidates, range(len(queries)), queries))), axis=0)
-            copied = set(pairs[_confirmed(asked, self._pictures, pairs, allow_edits=True), 0].tolist())
+            seen, same = have_pixels(take(self._pictures, pairs[:, 1])), np.zeros(len(pairs), bool)
+            same[seen] = _confirmed(asked, self._pictures, pairs[seen], allow_edits=True)
+            if not seen.all():
+                (rows, known), whiten = pairs[~seen].T, self._whiteners[0]
+                same[~seen] = (whiten(queries[0][rows]) * whiten(self._descriptors[0][known])).sum(axis=1) >= _CLOSE
+            copied = set(pairs[same, 0].tolist())
             self._answers.update((picture.hash, row in copied) for row, picture in enumerate(asked))
         return np.array([self._answers.get(picture.hash, False) for picture in pictures], bool)
 
     def _candidates(self, kind: int, queries: np.ndarray) -> np.ndarray:
         whiten, known = self._whiteners[kind], self._descriptors[kind]
         return _plausible(*nearest_to(whiten(queries), lambda rows: whiten(known[rows]), len(known), _NEIGHBOURS))
+
+
+def needs_vectors(pictures: Sequence[Picture]) -> bool:
+    """Whether a `CopyIndex` of these pictures would use their features."""
+    return len(pictures) > DECODED_UP_TO or not have_pixels(pictures).all()
 
 
 def whitened(read: Read, count: int) -> Read:

@@ -57,9 +57,7 @@ while True:  # Each child starts from the same imports, and dies one step later 
 """
 
 
-@pytest.mark.skipif(
-    sys.platform != "linux", reason="It forks, to be quick, which is safe only on Linux."
-)
+@pytest.mark.skipif(sys.platform != "linux", reason="It forks, to be quick, which is safe only on Linux.")
 def test_a_migration_survives_a_kill_at_any_step(tmp_path):
     written, kills = json.loads((FIXTURES / "format-1" / "rows.json").read_bytes()), 0
     with subprocess.Popen([sys.executable, "-c", KILLED_AT, "0"], stdin=PIPE, stdout=PIPE, text=True) as killer:
