@@ -233,7 +233,7 @@ class RunOptions(Options):
     allow_private_hosts: Option[bool, bool] = Option(
         False, flag, "Let links point at loopback or private addresses.", typed=bool
     )
-    ray: Option[bool, bool] = Option(False, flag, "Download on the running Ray cluster.", typed=bool)
+    ray: Option[bool, bool] = Option(False, flag, "Download and embed on the running Ray cluster.", typed=bool)
 
 
 @dataclass(kw_only=True)

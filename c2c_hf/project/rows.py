@@ -97,8 +97,9 @@ class Rows:
         return [(hit, outcome.picture) for hit, outcome in found if outcome.picture and self._licensed(hit.licence)]
 
     def kept(self, store: PictureStore) -> tuple[np.ndarray, "StoredPictures"]:
-        """The class id and the picture of every kept row."""
-        pairs = ((id, row["hash"]) for id in self._names for row in self.of_class(id) if row["status"] == "kept")
+        """The class id and the picture of every kept row that has a copy to show."""
+        rows = ((id, row) for id in self._names for row in self.of_class(id))
+        pairs = ((id, row["hash"]) for id, row in rows if row["status"] == "kept" and row["has_copy"])
         table = np.fromiter(pairs, [("id", np.int64), ("hash", "S64")])
         return table["id"], StoredPictures(store, table["hash"])
 

@@ -57,6 +57,7 @@ def test_workers_send_the_features_that_this_machine_would_compute(project, colo
     project.learn()
     assert len(downloads(colours)) == 24
     assert project.predict(picture("blue", 99))[0]["label"] == "blue"
+    assert {row["hash"] for row in project.nearest(picture("blue", 7))} <= set(copies(project))
 
     local = Project("local")
     local.learn(NAMES, engine=colours.engine, backbone=small_backbone, per_class=8, allow_private_hosts=True)
