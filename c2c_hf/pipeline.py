@@ -44,6 +44,7 @@ _STORED_SIDE = 256
 _PROMPTS_AT_ONCE = 64
 _PICTURES_AT_ONCE = 20_000  # 60 MB of features.
 _HARD = 0.8  # Classes are hard if a GDA gets less than this share of left-out pictures right.
+_HARD_SAMPLE = 20_000  # A resource bound: rows on which that is measured.
 
 Result = TypeVar("Result")
 Arrived = Callable[[Picture], None]
@@ -180,13 +181,20 @@ class Pipeline(ExitStack):
 
     def unmerged_if_hard(self, examples: Examples) -> Examples:
         """Token merging loses the detail that hard classes differ in, so those are embedded again without it."""
-        merged = [backbone.route(exact=False).merged for backbone in self.backbones]
-        possible = any(merged) and have_pixels(examples.pictures or ()).all()
-        if not possible or left_out_accuracy(FeatureMatrix(examples)) >= _HARD:
+        if not any(backbone.route(exact=False).merged for backbone in self.backbones):
             return examples
+        matrix = FeatureMatrix(examples)
+        sample = examples.take(matrix.order[matrix.sample(np.ones(len(matrix), bool), _HARD_SAMPLE, least=100)])
+        is_hard = left_out_accuracy(FeatureMatrix(sample)) < _HARD
+        return self.unmerged(examples) if is_hard and have_pixels(examples.pictures or ()).all() else examples
+
+    def unmerged(self, examples: Examples) -> Examples:
+        """Embedded examples, with new features from each backbone that merged tokens."""
         features = [
-            self._features(replace(backbone, merge=False), examples.pictures or ()) if again else before
-            for backbone, again, before in zip(self.backbones, merged, examples.features, strict=True)
+            self._features(replace(backbone, merge=False), examples.pictures or ())
+            if backbone.route(exact=False).merged
+            else before
+            for backbone, before in zip(self.backbones, examples.features, strict=True)
         ]
         return replace(examples, features=features)
 

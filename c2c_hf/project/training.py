@@ -1,7 +1,7 @@
 """Fits on a project's rows and writes the verdicts back: on all rows, or in a large project on those that changed."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import repeat
 from typing import Any
@@ -14,7 +14,7 @@ from c2c_hf.core.classlist import class_key
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import PictureStore
-from c2c_hf.core.stored import StoredPictures
+from c2c_hf.core.stored import StoredPictures, have_pixels
 from c2c_hf.estimate import estimate
 from c2c_hf.fit import Fit, fit, rows_needed, update
 from c2c_hf.pipeline import AVOIDED, Pipeline, examples_of
@@ -41,6 +41,7 @@ class TooFewClasses(C2CError):
 class TrainingRows:
     classes: Sequence[Category]
     table: np.ndarray  # Of `_ROW`. A million rows take 80 MB.
+    unmerged: bool = False  # The classes are hard, so their features were made without token merging.
 
     def examples(self, pictures: PictureStore) -> Examples:
         """With no features yet."""
@@ -88,10 +89,9 @@ def training_examples(
     rows, avoided = _without_avoided(candidate_rows(store, classes), pipeline)
     if len(rows.classes) < 2:
         raise TooFewClasses
-    examples = pipeline.embed(rows.examples(pipeline.pictures))
-    if len(rows.table) < UPDATE_FROM:  # An update reads the fast features, so a project that has updates keeps to them.
-        examples = pipeline.unmerged_if_hard(examples)
-    return examples, rows, avoided
+    quick = pipeline.embed(rows.examples(pipeline.pictures))
+    examples = pipeline.unmerged_if_hard(quick)
+    return examples, replace(rows, unmerged=examples is not quick), avoided
 
 
 def fit_as_project(store: Store, pipeline: Pipeline, examples: Examples, **options: Any) -> Fit:
@@ -109,6 +109,7 @@ def fit_all(store: Store, pipeline: Pipeline, classes: Sequence[Category]) -> Fi
     result = fit_as_project(store, pipeline, examples, network=network, progress=pipeline.progress)
     save_held_out(store, estimate(examples, result, refit, pipeline.progress))
     _write(store, [category.id for category in store.state.classes], rows.table, avoided, result)
+    store.write(RESULTS, "unmerged", rows.unmerged)
     _save_summary(store, result if len(rows.table) >= UPDATE_FROM and not store.unlabelled else None)
     return result
 
@@ -156,9 +157,14 @@ def _update(
     both = TrainingRows(
         sorted([*rows.classes, *others], key=lambda each: class_key(each.name)), np.concatenate([rows.table, samples])
     )
+    examples = pipeline.embed(both.examples(pipeline.pictures))
+    if store.read(RESULTS, "unmerged"):  # The earlier statistics are of such features, and the two must not mix.
+        if not have_pixels(examples.pictures or ()).all():
+            raise NeedsFullFit("some pictures cannot be embedded again")
+        examples = pipeline.unmerged(examples)
     pipeline.progress("clean", 0, 1)
     result = update(
-        pipeline.embed(both.examples(pipeline.pictures)),
+        examples,
         store.state.settings.tuning,
         earlier,
         weights=both.table["weight"],

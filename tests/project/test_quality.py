@@ -59,6 +59,19 @@ def test_hard_classes_are_embedded_again_without_token_merging(spread, again, co
     assert result.features == ["unmerged", *examples.features[1:]] if again else result is examples
 
 
+@pytest.mark.parametrize("hard", [False, True])
+def test_an_update_reads_the_same_kind_of_features_as_the_full_fit(hard, learn, monkeypatch):
+    unmerged = []
+    monkeypatch.setattr("c2c_hf.project.training.UPDATE_FROM", 1)
+    monkeypatch.setattr(Pipeline, "unmerged_if_hard", lambda _, examples: replace(examples) if hard else examples)
+    monkeypatch.setattr(Pipeline, "unmerged", lambda _, examples: unmerged.append(examples) or examples)
+    learn(["red", "green", "blue"], per_class=12)
+    project = learn.project
+    project.decide("red", [next(row["hash"] for row in project.rows("red") if row["status"] == "kept")], "drop")
+    assert project.retrain().estimate["outdated"] == ["red"]  # So it was an update.
+    assert bool(unmerged) == hard
+
+
 def test_the_stock_pipeline_runs_the_first_of_two_backbones(learn, small_backbone, tmp_path):
     names = ["red", "green", "blue"]
     learn(names, backbone=[small_backbone, tiny_dinov2(tmp_path / "second", seed=5)])
