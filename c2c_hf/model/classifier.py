@@ -1,6 +1,6 @@
 """Answering with a saved model of any kind."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NotRequired, TypedDict, TypeVar
@@ -18,6 +18,7 @@ from c2c_hf.embed import Backbone
 from c2c_hf.embed.checkpoint import locate
 from c2c_hf.embed.encoder import Replaced, VisionEncoder
 from c2c_hf.embed.storage import load_tensors
+from c2c_hf.model import first_look
 from c2c_hf.model.folder import NOVELTY, PREDICTOR, Manifest, loads_in_stock_pipeline, read_stock_head
 from c2c_hf.model.inputs import Chunk, Inputs, expand, in_chunks
 from c2c_hf.stats.ood import STRICTEST, STRICTNESS, OodDetector
@@ -163,7 +164,8 @@ class Classifier:
         Raises:
             C2CError: A picture is unreadable, or the model has been saved with other weights since it was opened.
         """
-        return self._scores_and_features(pictures, cache, progress, failures)[0]
+        features = self.features(pictures, cache, progress=progress, failures=failures)
+        return self._scores_of_readable(features, pictures, cache, failures or ())
 
     def predict(
         self,
@@ -226,10 +228,15 @@ class Classifier:
         """One step of `predict`, on pictures that are loaded already."""
         failures: dict[str, str] = {}
         pictures = [item for _, item in chunk if isinstance(item, Picture)]
-        scores, features = self._scores_and_features(pictures, None, progress, failures)
+        strictness = STRICTNESS if question.strictness is None else question.strictness
+        labels_only = not strictness and question.min_score is None  # Int8 moves pictures across those thresholds.
+        if labels_only and first_look.is_worthwhile(self.backbones, self.head, len(pictures)):
+            features = first_look.features_for_labels(self.backbones, self.head, pictures, progress, failures)
+        else:
+            features = self.features(pictures, progress=progress, failures=failures)
+        scores = self._scores_of_readable(features, pictures, None, failures)
         readable = np.flatnonzero(scores.any(axis=1))
         shortfalls = np.zeros(len(pictures))  # In levels of strictness. Above 0, the answer is "none of these".
-        strictness = STRICTNESS if question.strictness is None else question.strictness
         if strictness and self.novelty and len(readable):
             shortfalls[readable] = strictness - self.novelty.familiarity([part.take(readable) for part in features])
         rows = {pictures[row].hash: row for row in readable.tolist()}
@@ -256,20 +263,19 @@ class Classifier:
             self._settle_close_calls(logits, pictures, cache)
         return softmax(logits)
 
-    def _scores_and_features(
-        self, pictures: Sequence[Picture], cache: Path | None, progress: Progress, failures: dict[str, str] | None
-    ) -> tuple[np.ndarray, list[Features]]:
-        features = self.features(pictures, cache, progress=progress, failures=failures)
-        readable = np.flatnonzero([picture.hash not in (failures or ()) for picture in pictures])
+    def _scores_of_readable(
+        self, features: Sequence[Features], pictures: Sequence[Picture], cache: Path | None, failed: Container[str]
+    ) -> np.ndarray:
+        readable = np.flatnonzero([picture.hash not in failed for picture in pictures])
         scores = np.zeros((len(pictures), len(self.labels)), np.float32)
         if len(readable):
             taken = [part.take(readable) for part in features]
             scores[readable] = self.scores_from(taken, [pictures[row] for row in readable.tolist()], cache)
-        return scores, features
+        return scores
 
     def _settle_close_calls(self, logits: np.ndarray, pictures: Sequence[Picture], cache: Path | None) -> None:
         """Half precision could swap two labels that nearly tie, and so part us from the stock pipeline."""
-        close = np.flatnonzero((logits > logits.max(axis=1, keepdims=True) - _CLOSE_CALL).sum(axis=1) > 1)
+        close = np.flatnonzero(first_look.nearly_tied(logits, _CLOSE_CALL))
         (backbone,) = self.backbones
         if len(close) and backbone.route(exact=True).precision != "fp32":
             precise = replace(backbone, precision="fp32").features(

@@ -18,7 +18,8 @@ from c2c_hf.embed.graph.builder import Graph
 from c2c_hf.embed.graph.layers import Encoder
 from c2c_hf.embed.graph.runtimes import has_bf16, import_onnxruntime, on_onnxruntime
 from c2c_hf.embed.graph.vision import _pool, add_vision
-from c2c_hf.embed.graph.weights import tower
+from c2c_hf.embed.graph.weights import Tower, tower
+from c2c_hf.embed.storage import load_tensors, shared_cache
 from c2c_hf.embed.text import load_tokenizer
 from tests.support.backbones import FAMILIES, blotches, cosines
 from tests.support.models import SIZE
@@ -97,6 +98,23 @@ def test_a_compact_graph_is_a_valid_file_of_standard_operators(family, int8, fol
     pixels = Preprocessing.of(vision.processor).pixels
     found = np.concatenate([session.run(None, {"pixels": pixels(picture.open())})[0] for picture in pictures])
     assert_close_but_rounded(found[:, : vision.width], stock_vectors(family, folders(family), pictures))
+
+
+def test_int8_products_cannot_overflow_without_vnni(folders):
+    """There x86 adds two products of an unsigned byte and a weight in 16 bits, and clips the sum."""
+    vision = Backbone.open(folders("siglip")).encoder
+    load_runtime(vision, Backend("cpu", "onnxruntime", "fp32", quantised=True))
+    (file,) = shared_cache().glob(f"quantised/{vision.fingerprint}-int7*")
+    weights, shape = Tower(load_tensors(file)), Shape.of(vision.config, "vision")
+    largest = max(int(np.abs(weight).max()) for weight in weights.values() if weight.dtype == np.int8)
+    assert 2 * 255 * largest <= np.iinfo(np.int16).max
+
+    # The worst case, on this machine's kernel: every input and every weight at its limit.
+    weights["1.out.weight"][:] = largest
+    encoder, x = Encoder(graph := Graph(), weights, shape), np.ones((2, 32), np.float32) * np.float32([[1], [-1]])
+    graph.output("y", encoder.linear(graph.input("x", np.float32, [2, 32]), "1.out"), np.float32, [2, 32])
+    expected = x @ weights["1.out.weight"].T * weights["1.out.scale"] + weights["1.out.bias"]
+    np.testing.assert_allclose(on_onnxruntime(graph)(x), expected, rtol=1e-4)
 
 
 def test_merging_equal_tokens_changes_nothing(folders):
