@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,15 +25,16 @@ PICTURES = 160
 BATCH = 8
 CALIBRATION = 32
 STOCK = "stock transformers, fp32"
+TRAINING = "ours, training"
 SILENT = {"ORT_DISABLE_TELEMETRY": "1", "NNCF_CI": "1", "TRANSFORMERS_VERBOSITY": "error"}
 
 
-def ours(exact):
+def ours(exact, merge=True):
     def load(name, files, scratch):
         from c2c_hf.core.pictures import Picture
         from c2c_hf.embed import Backbone
 
-        backbone = Backbone.open(name)
+        backbone = replace(Backbone.open(name), merge=merge)
         print(f"  route: {backbone.route(exact=exact)}", file=sys.stderr)
         return lambda files: backbone.features([Picture.of(file) for file in files], exact=exact).vectors
 
@@ -111,12 +113,13 @@ def openvino(name, files, scratch):
     return lambda files: np.concatenate([compiled(pixels)[0] for pixels in batches(files)])
 
 
+EXPORTS = {"ONNX Runtime, dynamic int8": onnx_runtime, "OpenVINO, NNCF int8": openvino}
 CONTENDERS = {
     STOCK: stock,
-    "ONNX Runtime, dynamic int8": onnx_runtime,
-    "OpenVINO, NNCF int8": openvino,
+    **EXPORTS,
     "ours, exact": ours(exact=True),
-    "ours, training": ours(exact=False),
+    "ours, int8 without merging": ours(exact=False, merge=False),
+    TRAINING: ours(exact=False),
 }
 
 
@@ -125,15 +128,15 @@ def contend(contender: str, backbone: str, scratch: Path) -> None:
     start = time.perf_counter()
     embed = CONTENDERS[contender](backbone, files, scratch)
     embed(files[:BATCH])
-    ready = time.perf_counter()
+    ready, used = time.perf_counter(), time.process_time()
     vectors = embed(files)
-    seconds = time.perf_counter() - ready
+    rate, cpu = len(files) / (time.perf_counter() - ready), (time.process_time() - used) / len(files)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    np.savez(scratch / "result.npz", vectors=vectors, ready=ready - start, rate=len(files) / seconds, peak=peak)
+    np.savez(scratch / "result.npz", vectors=vectors, ready=ready - start, rate=rate, cpu=cpu, peak=peak)
 
 
-def measure(folder: Path, backbone: str = BACKBONE, pictures: int = PICTURES, only=("",)) -> dict[str, dict]:
-    """For each contender: its `rate`, the seconds until it was `ready`, its `peak` bytes and its `vectors`."""
+def measure(folder: Path, contenders: list[str], backbone: str = BACKBONE, pictures: int = PICTURES) -> dict[str, dict]:
+    """For each contender: its `rate`, `cpu` seconds a picture, seconds until `ready`, `peak` bytes and `vectors`."""
     from c2c_hf.core.pictures import picture_files
 
     found = picture_files(folder)
@@ -143,13 +146,12 @@ def measure(folder: Path, backbone: str = BACKBONE, pictures: int = PICTURES, on
     results = {}
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "files.json").write_text(json.dumps([str(found[i * len(found) // count]) for i in range(count)]))
-        for name in CONTENDERS:
-            if name == STOCK or any(part in name for part in only):
-                print(name, file=sys.stderr)
-                command = [sys.executable, __file__, scratch, "--backbone", backbone, "--child", name]
-                subprocess.run(command, check=True, env=os.environ | SILENT, stdout=sys.stderr)
-                with np.load(Path(scratch, "result.npz")) as result:
-                    results[name] = dict(result)
+        for name in contenders:
+            print(name, file=sys.stderr)
+            command = [sys.executable, __file__, scratch, "--backbone", backbone, "--child", name]
+            subprocess.run(command, check=True, env=os.environ | SILENT, stdout=sys.stderr)
+            with np.load(Path(scratch, "result.npz")) as result:
+                results[name] = dict(result)
     return results
 
 
@@ -166,13 +168,14 @@ def main() -> None:
 
     from c2c_hf.core.vectors import unit
 
-    results = measure(arguments.folder, arguments.backbone, arguments.pictures, arguments.only)
+    chosen = [name for name in CONTENDERS if name == STOCK or any(part in name for part in arguments.only)]
+    results = measure(arguments.folder, chosen, arguments.backbone, arguments.pictures)
     print(f"{arguments.backbone}, {len(results[STOCK]['vectors'])} pictures, {os.cpu_count()} cores\n")
-    print("| Embedding | Pictures a second | Against stock | Mean cosine to stock | Load and build, s | Peak, GB |")
-    print("|---|---|---|---|---|---|")
+    print("| Embedding | Pictures a second | Against stock | CPU, ms | Cosine to stock | Load, s | Peak, GB |")
+    print("|---|---|---|---|---|---|---|")
     for name, result in results.items():
         cosine = (unit(result["vectors"]) * unit(results[STOCK]["vectors"])).sum(1).mean()
-        speed = f"{result['rate']:.1f} | {result['rate'] / results[STOCK]['rate']:.1f}x"
+        speed = f"{result['rate']:.1f} | {result['rate'] / results[STOCK]['rate']:.1f}x | {1e3 * result['cpu']:.0f}"
         print(f"| {name} | {speed} | {cosine:.4f} | {result['ready']:.1f} | {result['peak'] / 1e9:.1f} |")
 
 

@@ -1,35 +1,50 @@
 """The speed table: whole processes beside the stock stack, with model caches warm and project caches empty.
 
-python benchmarks/speed.py DATA --photos CACHE [--only PART...]
+python benchmarks/speed.py DATA --photos PHOTOS --cache FEATURES [--only PART...]
 
-DATA holds `cats/web`, `cats/test` and `flowers102/train`, each a folder of class folders. Run it on an idle machine.
+DATA holds {cats,cattle}/{web,test} and, for the part `large`, flowers102/train. Run it on an idle machine, in a clone.
 """
 
 import argparse
+import io
 import json
 import os
 import shutil
 import statistics
+import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
+import accuracy
 import download
 import embedding
 import psutil
 from huggingface_hub.constants import HF_HUB_CACHE
 from picture_server import make_photos, running
 
-from c2c_hf.config import DEFAULT_BACKBONE
-from c2c_hf.embed.storage import shared_cache
+from c2c_hf.config import DEFAULT_BACKBONE, QUALITIES
+from c2c_hf.core.pictures import picture_files
+from c2c_hf.embed import Backbone
+from c2c_hf.fit import Tuning, fit
 
+HERE = Path(__file__).resolve().parent
+RELEASED = "f4cfb55"  # Version 0.1.
 C2C = [sys.executable, "-m", "c2c_hf"]
-STOCK_LEARN = [sys.executable, str(Path(__file__).resolve().with_name("stock_learn.py"))]
-STOCK_PREDICT = "import sys, transformers as t; print(t.pipeline('image-classification', sys.argv[1])(sys.argv[2]))"
+FAST = ["--per-class", 50, "--quality", "fast"]  # The peer's pictures, and its one backbone.
+STOCK_LEARN = [sys.executable, HERE / "stock_learn.py"]
+STOCK_PREDICT = """
+import json, sys, time, transformers
+classify, began = transformers.pipeline("image-classification", sys.argv[1]), time.perf_counter()
+labels = [row[0]["label"] for row in classify(sys.argv[2:], batch_size=8)]
+print(json.dumps([labels, time.perf_counter() - began]))
+"""
 
 Line = tuple[str, str, str, str]
 
@@ -44,12 +59,14 @@ class Run:
         return f"{self.seconds:.{1 if self.seconds > 10 else 2}f} s, {self.gigabytes:.2f} GB"
 
 
-def timed(command: list, folder: Path, status: int = 0, **environment: str) -> Run:
-    """Memory is the peak of the process and its children together."""
+def timed(command: list, status: int = 0, code: Path = HERE.parent) -> Run:
+    """Runs the package that lies in `code`. Memory is the peak of the process and its children together."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as log:
-        environment = download.ENVIRONMENT | {"HF_HUB_OFFLINE": "1"} | environment
+        paths = {"PYTHONPATH": str(code), "HF_HOME": str(home(code)), "HF_HUB_CACHE": HF_HUB_CACHE}
+        # An installed package has its bytecode.
+        environment = download.ENVIRONMENT | paths | {"HF_HUB_OFFLINE": "1", "PYTHONDONTWRITEBYTECODE": ""}
         began, peak = time.perf_counter(), 0
-        process = psutil.Popen(list(map(str, command)), cwd=folder, env=environment, stdout=output, stderr=log)
+        process = psutil.Popen(list(map(str, command)), cwd=scratch, env=environment, stdout=output, stderr=log)
         sampled = began - 1
         while process.poll() is None:
             if time.perf_counter() - sampled > 0.2:
@@ -65,119 +82,155 @@ def timed(command: list, folder: Path, status: int = 0, **environment: str) -> R
         return Run(seconds, peak / 1e9, output.read())
 
 
-def median(command: list, folder: Path, status: int = 0) -> float:
-    return statistics.median(timed(command, folder, status).seconds for _ in range(3))
+def home(code: Path) -> Path:
+    """Each version builds its own caches from the downloaded weights."""
+    return scratch / f"home-{code.name}"
 
 
-def names_in(folder: Path) -> list[str]:
-    return sorted(path.name.replace("_", " ") for path in folder.iterdir() if path.is_dir())
+def median(command: list, status: int = 0) -> float:
+    return statistics.median(timed(command, status).seconds for _ in range(3))
 
 
-def learn(names: list[str], url: str, project: str, quality: str = "fast") -> list:
-    """The quality `fast` has the peer's one backbone."""
+def names_in(folder: str) -> list[str]:
+    return sorted(path.name.replace("_", " ") for path in (options.data / folder).iterdir() if path.is_dir())
+
+
+def photos(folder: str, per_class: int) -> Path:
+    return make_photos(options.data / folder, options.photos, per_class)
+
+
+def learn(names: list[str], url: str, project: str, *arguments: object, code: Path = HERE.parent) -> Run:
+    shutil.rmtree(home(code) / "c2c-hf/1/prompts", ignore_errors=True)  # So that the names are new.
     engine = ["--engine", f"searxng:{url}", "--allow-private-hosts"]
-    return [*C2C, "learn", *names, *engine, "--per-class", 50, "--quality", quality, "--project", project, "--json"]
+    return timed([*C2C, "learn", *names, *engine, "--project", project, "--json", *arguments], code=code)
+
+
+@cache
+def convert_backbones(code: Path = HERE.parent) -> None:
+    with running(photos("cats/web", 50)) as web:
+        learn(names_in("cats/web")[:2], web.url, f"first-{code.name}", "--per-class", 3, code=code)
+
+
+@cache
+def learn_cats() -> Run:
+    """Leaves the project `cats`."""
+    convert_backbones()
+    with running(photos("cats/web", 50)) as web:
+        return learn(names_in("cats/web"), web.url, "cats", "--suffix", "cat", *FAST)
 
 
 def beside(what: str, ours: Run, peer: Run) -> Line:
     return what, str(ours), str(peer), f"{peer.seconds / ours.seconds:.1f}x"
 
 
-def small(data: Path, photos: Path, folder: Path) -> Iterator[Line]:
-    names = names_in(data / "cats/web")
-    with running(make_photos(data / "cats/web", photos, 50)) as web:
-        peer = timed([*STOCK_LEARN, web.url, DEFAULT_BACKBONE, 50, *names], folder)
-        # The downloaded weights are there, and nothing that we build from them.
-        home = {"HF_HOME": str(folder / "home"), "HF_HUB_CACHE": HF_HUB_CACHE}
-        first = timed([*learn(names, web.url, "first"), "--suffix", "cat"], folder, **home)
-        # Another suffix, so that no prompt is cached either.
-        ours = timed([*learn(names, web.url, "small"), "--suffix", "kitten"], folder, **home)
-        timed(learn(names[:2], web.url, "build", "normal"), folder, **home)  # Converts the second backbone.
-        both = timed([*learn(names, web.url, "both", "normal"), "--suffix", "pet"], folder, **home)
-    yield beside(f"`c2c learn`, {50 * len(names)} pictures", ours, peer)
-    yield beside("The same, as the very first run with its build", first, peer)
-    yield beside("The same with the default two backbones, beside the peer's one", both, peer)
-    picture = next((data / "cats/test").glob("*/*.jpg"))
-    stock = median([sys.executable, "-c", STOCK_PREDICT, "small/model", picture], folder)
-    timed([*C2C, "predict", picture, "--project", "small"], folder)
-    one = median([*C2C, "predict", picture, "--project", "small"], folder)
-    yield "`c2c predict`, one picture", f"{one:.2f} s", f"{stock:.2f} s", f"{stock / one:.1f}x"
-    yield "`c2c --help`", f"{median([*C2C, '--help'], folder):.2f} s", "", ""
-    yield "A usage error", f"{median([*C2C, 'learn', '--nope'], folder, 2):.2f} s", "", ""
+def rates(what: str, ours: float, peer: float) -> Line:
+    return what, f"{ours:.1f}/s", f"{peer:.1f}/s", f"{ours / peer:.1f}x"
 
 
-def large(data: Path, photos: Path, folder: Path) -> Iterator[Line]:
-    *names, later = names_in(data / "flowers102/train")[:101]
-    shutil.rmtree(shared_cache() / "prompts", ignore_errors=True)  # The names must be new, also in a second run.
-    with running(make_photos(data / "flowers102/train", photos, 50)) as web:
-        tenth = timed(learn(names[:10], web.url, "tenth"), folder)
-        ours = timed(learn(names, web.url, "large"), folder)
+def learning() -> Iterator[Line]:
+    names, ours = names_in("cats/web"), learn_cats()
+    with running(photos("cats/web", 50)) as web:
+        peer = timed([*STOCK_LEARN, web.url, DEFAULT_BACKBONE, 50, *names])
+    yield beside(f"`learn`, {50 * len(names)} pictures, beside the stock stack", ours, peer)
+
+
+def embeddings() -> Iterator[Line]:
+    results = embedding.measure(options.data / "cats/web", [embedding.TRAINING, *embedding.EXPORTS])
+    measured = {name: float(result["rate"]) for name, result in results.items()}
+    best = max(embedding.EXPORTS, key=measured.get)
+    yield rates(f"Embedding, beside the faster plain export ({best})", measured[embedding.TRAINING], measured[best])
+
+
+def defaults() -> Iterator[Line]:
+    archive = subprocess.check_output(["git", "archive", RELEASED, "c2c_hf"], cwd=HERE.parent)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(released := scratch / RELEASED, filter="data")
+    names, runs = names_in("cats/web"), []
+    with running(photos("cats/web", 160)) as web:  # About as many as the scrape has.
+        for code in (HERE.parent, released):
+            convert_backbones(code)
+            runs.append(learn(names, web.url, f"defaults-{code.name}", "--suffix", "cat", code=code))
+    ours, peer = (sum(each["downloaded"] for each in json.loads(run.output)["classes"].values()) for run in runs)
+    yield beside(f"A default `learn` of {len(names)} breeds ({ours:,} pictures), beside version 0.1 ({peer:,})", *runs)
+
+
+def predicting() -> Iterator[Line]:
+    learn_cats()
+    files = picture_files(options.data / "cats/test")
+    (inbox := scratch / "inbox").mkdir()
+    files = [shutil.copy(files[n * len(files) // 1000], inbox / f"{n:04}.jpg") for n in range(1000)]
+    predict = [*C2C, "predict", "--project", "cats", "--json"]
+    timed([*predict, files[0]])  # Notes the model's checksums.
+    ours = timed([*predict, inbox])
+    peer = timed([sys.executable, "-c", STOCK_PREDICT, "cats/model", *files[:: options.every]])
+    labels, classifying = json.loads(peer.output)
+    peer.seconds += classifying * (len(files) / len(labels) - 1)
+    same = sum(
+        row["label"] == label for row, label in zip(json.loads(ours.output)[:: options.every], labels, strict=True)
+    )
+    yield beside(
+        f"`predict`, 1,000 pictures, beside the stock pipeline ({same} of {len(labels)} labels alike)", ours, peer
+    )
+
+
+def downloads() -> Iterator[Line]:
+    measured = download.measure(photos("cats/web", 50))
+    ours = measured.pop("c2c")
+    yield rates("Download and resize, beside img2dataset's best settings", ours, max(measured.values()))
+
+
+def short_cuts() -> Iterator[Line]:
+    accuracy.options = options
+    for name in ("cattle", "cats"):
+        for quality in ("normal", "fast"):
+            case = replace(accuracy.CASES[name](), backbones=QUALITIES[quality])
+            examples = case.examples()
+            both = examples, replace(examples, features=case.features(case.pictures, exact=True))
+            ours, exact = (100 * case.hits(fit(each, Tuning())).mean() for each in both)
+            what = f"Accuracy on `{name}` with `--quality {quality}`, beside exact training features"
+            yield what, f"{ours:.1f}%", f"{exact:.1f}%", f"{ours - exact:+.1f}"
+
+
+def start_up() -> Iterator[Line]:
+    learn_cats()
+    picture = picture_files(options.data / "cats/test")[0]
+    stock = median([sys.executable, "-c", STOCK_PREDICT, "cats/model", picture])
+    one = median([*C2C, "predict", picture, "--project", "cats"])
+    yield "`predict`, one picture, beside the stock pipeline", f"{one:.2f} s", f"{stock:.2f} s", f"{stock / one:.1f}x"
+    help, mistake = median([*C2C, "--help"]), median([*C2C, "learn", "--nope"], 2)
+    yield "`--help`; a usage error", f"{help:.2f} s; {mistake:.2f} s", "", ""
+
+
+def large() -> Iterator[Line]:
+    convert_backbones()
+    *names, later = names_in("flowers102/train")[:101]
+    with running(photos("flowers102/train", 50)) as web:
+        tenth, ours = learn(names[:10], web.url, "tenth", *FAST), learn(names, web.url, "large", *FAST)
         growth = f"{ours.seconds / tenth.seconds:.1f}x the time"
         yield "Ten times the pictures: 500, then 5,000", f"{tenth}; {ours}", "", growth
-        yield (
-            "A `learn` with nothing new, 5,000 pictures",
-            f"{median(learn(names, web.url, 'large'), folder):.2f} s",
-            "",
-            "",
-        )
-        added = timed(learn([later], web.url, "large"), folder).seconds
-        yield (
-            "Adding a class of 50 pictures to 100",
-            f"{added:.1f} s",
-            "",
-            f"{added - ours.seconds / 100:.1f} s over its share",
-        )
-        yield beside(
-            "`c2c learn`, 5,000 pictures", ours, timed([*STOCK_LEARN, web.url, DEFAULT_BACKBONE, 50, *names], folder)
-        )
+        yield "A `learn` with nothing new, 5,000 pictures", str(learn(names, web.url, "large", *FAST)), "", ""
+        yield "Adding a class of 50 pictures to 100", str(learn([later], web.url, "large", *FAST)), "", ""
+        peer = timed([*STOCK_LEARN, web.url, DEFAULT_BACKBONE, 50, *names])
+    yield beside("`learn`, 5,000 pictures, beside the stock stack", ours, peer)
 
 
-def accuracy(data: Path, photos: Path, folder: Path) -> Iterator[Line]:
-    job = [*C2C, "learn", *names_in(data / "cats/web"), "--suffix", "cat", "--engine", f"folder:{data / 'cats/web'}"]
-    runs, scores = [], []
-    for project, precision in (("default", {}), ("exact", {"C2C_PRECISION": "bf16"})):
-        runs.append(timed([*job, "--per-class", 200, "--project", project], folder, **precision))
-        result = timed([*C2C, "evaluate", data / "cats/test", "--project", project, "--json"], folder, **precision)
-        scores.append(100 * json.loads(result.output)["accuracy"])
-    yield (
-        "Accuracy on `cats`, beside unquantised features",
-        *(f"{s:.1f}%" for s in scores),
-        f"{scores[0] - scores[1]:+.1f}",
-    )
-    yield "`c2c learn` on those 1,924 files", str(runs[0]), "", ""
-
-
-def downloads(data: Path, photos: Path, folder: Path) -> Iterator[Line]:
-    rates = download.measure(make_photos(data / "cats/web", photos, 50))
-    ours, defaults = rates.pop("c2c"), rates.pop("img2dataset, defaults")
-    for peer, rate in (("defaults", defaults), ("best settings", max(rates.values()))):
-        yield (
-            f"Download and resize, beside img2dataset's {peer}",
-            f"{ours:.0f}/s",
-            f"{rate:.0f}/s",
-            f"{ours / rate:.1f}x",
-        )
-
-
-def embeddings(data: Path, photos: Path, folder: Path) -> Iterator[Line]:
-    rates = {name: float(result["rate"]) for name, result in embedding.measure(data / "cats/web").items()}
-    ours, exact = rates.pop("ours, training"), rates.pop("ours, exact")
-    for peer, rate in rates.items():
-        yield f"Embedding, beside {peer}", f"{ours:.1f}/s", f"{rate:.1f}/s", f"{ours / rate:.1f}x"
-    stock = rates[embedding.STOCK]
-    yield "Unquantised embedding, as `predict` does it", f"{exact:.1f}/s", f"{stock:.1f}/s", f"{exact / stock:.1f}x"
-
-
-PARTS = {part.__name__: part for part in (small, downloads, embeddings, accuracy, large)}
+USUAL = (learning, embeddings, defaults, predicting, downloads, short_cuts, start_up)
+PARTS = {part.__name__.replace("_", "-"): part for part in (*USUAL, large)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--photos", type=Path, required=True, help="where the enlarged photos are kept")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--cache", type=Path, required=True, help="where the accuracy rows' features are kept")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS)[: len(USUAL)])
+    parser.add_argument("--every", type=int, default=5, metavar="N", help="the stock pipeline gets every Nth picture")
     options = parser.parse_args()
-    print(f"{os.cpu_count()} cores\n\n| What | c2c | Peer | Ratio |\n|---|---|---|---|", flush=True)
-    for part in options.only:
-        with tempfile.TemporaryDirectory() as scratch:
-            for line in PARTS[part](options.data.resolve(), options.photos.resolve(), Path(scratch)):
+    options.data, options.photos = options.data.resolve(), options.photos.resolve()
+    first, _ = map(Backbone.open, QUALITIES["normal"])  # Downloads them, since the timed runs are offline.
+    route = first.route(exact=False)
+    print(f"{os.cpu_count()} cores, {route}\n\n| What | c2c | Peer | Ratio |\n|---|---|---|---|", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        for part in options.only:
+            for line in PARTS[part]():
                 print("|", " | ".join(line), "|", flush=True)

@@ -6,6 +6,7 @@ python benchmarks/stock_learn.py SEARXNG_URL BACKBONE PER_CLASS NAME...
 import json
 import os
 import sys
+import tempfile
 from itertools import count
 from pathlib import Path
 
@@ -55,6 +56,7 @@ def probe(features: torch.Tensor, labels: torch.Tensor, classes: int) -> torch.n
 
 if __name__ == "__main__":
     url, backbone, per_class, *names = sys.argv[1:]
+    os.chdir(tempfile.mkdtemp(dir="."))  # img2dataset would resume from an earlier run's files.
     links = [(link, label) for label, name in enumerate(names) for link in search(url, name, int(per_class))]
     pd.DataFrame(links, columns=["url", "label"]).to_parquet("links.parquet")
     download(
