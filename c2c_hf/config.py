@@ -36,6 +36,14 @@ def backbones_for(quality: str, head: str) -> list[str]:
     return list(QUALITIES[quality][: None if head == "gda" else 1])
 
 
+def is_head_file(head: str) -> bool:
+    return head.lower().endswith(".py")
+
+
+def _head(value: PathLike) -> str:
+    return place(text(value)) if is_head_file(text(value)) else text(value).lower()
+
+
 def _engines(value: Several) -> list[str]:
     from c2c_hf.search import resolve_engines
 
@@ -165,10 +173,10 @@ class Settings(PipelineSettings):
         "WORDS",
         list[str],
     )
-    head: Option[str, str] = Option(
+    head: Option[PathLike, str] = Option(
         "gda",
-        lambda name: text(name).lower(),
-        "The classifier to train: gda (default), linear, mlp, ncm, knn, finetune or zero-shot.",
+        _head,
+        "The classifier to train: gda (default), linear, mlp, ncm, knn, finetune, zero-shot, or your own FILE.py.",
         "NAME",
     )
     clean: Option[str, str] = Option(
@@ -218,7 +226,8 @@ class Settings(PipelineSettings):
             # The backbones are saved by name, so a project keeps them if a later version chooses others.
             values["backbone"] = backbones_for(values.setdefault("quality", "normal"), values.get("head", self.head))
         updated = self.restored(values)
-        check(updated.tuning, given=new.keys() & tune.keys())
+        if vars(given).keys() & {"head", "clean", "tune"}:  # A saved head may be a file, which only a fit loads.
+            check(updated.tuning, given=new.keys() & tune.keys())
         tuning = updated.tuning  # Its values are checked and plain, so that they can be saved as JSON.
         updated.tune = {name: getattr(tuning, name) for name in tune}
         return updated

@@ -47,6 +47,10 @@ CHANGE_OWN = Advice(
     "move or delete it in its folder, or add it to the right class under Learn",
 )
 NAME_CLASSES = Advice("type them (c2c learn fox wolf), or use --classes FILE or --labelled FOLDER", "type some")
+NAME_HEAD = Advice(
+    "read the file and run `c2c learn --head FILE`, or go back to the default with `c2c learn --head gda`",
+    "choose another head under Settings",
+)
 OTHER_PROJECT = Advice("choose another --project", "start the app on another folder")
 NEW_PROJECT = Advice("learn the classes again in a new --project", "start the app on a new folder, and learn again")
 LEARN_FIRST = Advice("run `c2c learn NAMES` first, or give --project", "give it some classes under Learn first")

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from c2c_hf.config import PipelineSettings, RunOptions, backbones_for
+from c2c_hf.config import PipelineSettings, RunOptions, backbones_for, is_head_file
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.options import Option, PathLike, Several, either, flag, number, one_of, several, text, whole
 from c2c_hf.fit import Tuning
@@ -145,7 +145,7 @@ class Run:
 
     @property
     def head_file(self) -> Path | None:
-        return Path(self.locate(self.tuning.head)) if self.tuning.head.endswith(".py") else None
+        return Path(self.locate(self.tuning.head)) if is_head_file(self.tuning.head) else None
 
     def locate(self, value: str) -> str:
         """A relative path starts at the current folder or, if nothing is there, at the recipe's."""

@@ -1,7 +1,5 @@
 """Runs a recipe: checks every run, does those that are not finished, and writes the results."""
 
-import importlib.util
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -37,9 +35,8 @@ from c2c_hf.experiments.results import (
 from c2c_hf.experiments.training_set import TEST_DUPLICATE, TrainingSet, step_queries
 from c2c_hf.fit import Fit, Tuning, check, fit
 from c2c_hf.pipeline import source_digest, without_empty_classes
-from c2c_hf.train.heads import HEADS
 from c2c_hf.train.heads.closed_form import fit_zero_shot
-from c2c_hf.train.task import Looped
+from c2c_hf.train.heads.from_file import read_head, register_head
 
 _LIBRARIES = ("numpy", "torch", "transformers", "accelerate", "faiss-cpu", "datasets", "pillow")
 
@@ -94,7 +91,7 @@ def _check(recipe: Recipe, shared: ExperimentCache) -> None:
     """Finds whatever is wrong with any run before the first one starts. The quickest checks come first."""
     for name, path in {run.tuning.head: run.head_file for run in recipe.runs}.items():
         if path:
-            _register_head(name, path)
+            register_head(name, path, read_head(path))
     for run in recipe.runs:
         check(run.tuning)  # A sweep over heads may hold settings that some of them ignore.
         if (junk := run.resolved.junk) and not picture_files(Path(run.locate(junk))):
@@ -108,21 +105,6 @@ def _check(recipe: Recipe, shared: ExperimentCache) -> None:
         shared.labelled(run, "labelled")
         if run.uses_curated or run.counts_budget:
             shared.labelled(run, "curated")
-
-
-def _register_head(name: str, path: Path) -> None:
-    """Runs the file, which defines `fit(examples, weights, tuning)` or, to use the training loop, `plan(job)`."""
-    spec = importlib.util.spec_from_file_location(f"c2c_own_head_{path.stem}", path)
-    if not path.is_file() or spec is None or spec.loader is None:
-        raise C2CError(f"The head file {path} does not exist. Give its path from here or from the recipe's folder.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)  # Dataclasses look their module up.
-    spec.loader.exec_module(module)
-    if hasattr(module, "plan"):
-        HEADS[name] = Looped(module.plan)
-    elif hasattr(module, "fit"):
-        HEADS[name] = module.fit
-    else:
-        raise C2CError(f"{path} defines no head. Give it a function fit(examples, weights, tuning) or plan(job).")
 
 
 def _lock(out: Path, shared: ExperimentCache) -> None:

@@ -13,6 +13,7 @@ from c2c_hf.pipeline import Pipeline
 from c2c_hf.project.collecting import Collector, Task
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.local_files import follow_files
+from c2c_hf.project.own_head import load_head
 from c2c_hf.project.own_pictures import OwnPictures, searches_only_own_folders
 from c2c_hf.project.refetching import fetch_again
 from c2c_hf.project.refit import find_lost_pictures, refitting
@@ -35,6 +36,7 @@ def learn(folder: Folder, options: LearnOptions, progress: Progress) -> Report:
         store = stack.enter_context(folder.writing()) if folder.format() else None
         state = store.state if store else State()
         own, before = OwnPictures(folder, state, store), state.settings
+        load_head(folder, vars(options).get("head", before.head), just_named="head" in vars(options))
         _add_classes(state, specs, options, own)
         tasks = _plan(state, specs, options, own, before)
         settings = state.settings

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from c2c_hf.config import RunOptions, Settings
+from c2c_hf.config import RunOptions, Settings, is_head_file
 from c2c_hf.core.classlist import MAX_CHARACTERS, ClassSpec, check_classes, class_key
 from c2c_hf.core.database import transaction
 from c2c_hf.core.messages import C2CError, Progress, counted, listed
@@ -13,6 +13,7 @@ from c2c_hf.core.options import Several
 from c2c_hf.download import Link, Outcome
 from c2c_hf.pipeline import Pipeline
 from c2c_hf.project.folder import Folder
+from c2c_hf.project.own_head import load_head
 from c2c_hf.project.refetching import copies_needed
 from c2c_hf.project.refit import find_lost_pictures, refitting
 from c2c_hf.project.results import report
@@ -60,7 +61,9 @@ class _Described:
     """The project that a dataset describes. Names and searches pass the checks that typed ones do."""
 
     def __init__(self, shared: SharedLinks) -> None:
-        self.state = State(Settings().updated(Settings(**shared.settings)))
+        settings = Settings(**shared.settings)
+        self.head_file = vars(settings).pop("head") if is_head_file(settings.head) else None  # It is never run.
+        self.state = State(Settings().updated(settings))
         self._by_label: dict[str, Category] = {}
         by_key: dict[str, Category] = {}
         arrivals: dict[int, list[int]] = defaultdict(list)  # The ids of the classes that each step searched for.
@@ -113,6 +116,7 @@ def rebuild(
         # An earlier rebuild of these links is taken up again, with its settings and decisions.
         settings = (held if held.classes else described.state).settings.updated(Settings(backbone=backbone))
         pipeline = stack.enter_context(Pipeline(settings, folder.store, progress, run))
+        load_head(folder, settings.head)
         pipeline.check(settings.tuning)
         store = store or stack.enter_context(folder.writing())  # Only now, so that bad input leaves no folder behind.
 
@@ -134,6 +138,11 @@ def rebuild(
         if shared.refused:
             warnings.append(f"Rows left out for having no label or no http(s) link: {shared.refused:,}.")
         warnings += [*_not_rebuilt(shared), *comparison.warnings()]
+        if described.head_file and not held.classes:
+            warnings.append(
+                f"The maker's head was a Python file, {shared.settings['head']!r:.80}. A dataset never runs code, so "
+                "the default head was used."
+            )
         if not (backbone or held.classes) and "backbone" not in shared.settings:
             warnings.append("The dataset names no backbone on the Hub, so the default was used; see --backbone.")
 

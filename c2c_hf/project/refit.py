@@ -20,6 +20,7 @@ from c2c_hf.pipeline import NOT_SCREENED, Pipeline
 from c2c_hf.project.decisions import extend_to_copies
 from c2c_hf.project.folder import Folder
 from c2c_hf.project.local_files import damaged_pictures, recover_pictures
+from c2c_hf.project.own_head import load_head
 from c2c_hf.project.refetching import require_features
 from c2c_hf.project.results import CARD, FIT_ID, FitRecord, card, last_fit, save_fit, saved_fit_id
 from c2c_hf.project.rows import ClassSummary, Rows
@@ -61,7 +62,7 @@ def find_lost_pictures(folder: Folder, store: Store, pipeline: Pipeline) -> list
 
 def _refit(folder: Folder, store: Store, pipeline: Pipeline, warnings: list[str], full: bool) -> bool:
     """Returns whether a new model was saved."""
-    last = last_fit(store)
+    last, head_code = last_fit(store), load_head(folder, store.state.settings.head)
     screened_by = _screen(folder, store, pipeline, last)
     filled, stale = Rows(store).standing()
     banned = screened_by is not None and screened_by == last.screened_by and _screen_new(folder, store, pipeline, stale)
@@ -76,7 +77,7 @@ def _refit(folder: Folder, store: Store, pipeline: Pipeline, warnings: list[str]
             )
         raise TooFewClasses
     empty = [category.name for category in store.state.classes if category.id not in filled]  # Warnings name them.
-    key = key_of(pipeline.key(store.state.settings.tuning), store.unlabelled, empty)
+    key = key_of(pipeline.key(store.state.settings.tuning), store.unlabelled, empty, head_code)
     described = [(category.id, category.name, category.suffix) for category in classes]
     changed = stale | {id for id, *_ in set(described) - set(last.classes)}
 

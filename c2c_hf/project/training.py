@@ -14,6 +14,7 @@ from c2c_hf.core.classlist import class_key
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import PictureStore
+from c2c_hf.core.predictors import Predictor
 from c2c_hf.core.stored import StoredPictures, have_pixels
 from c2c_hf.estimate import estimate
 from c2c_hf.fit import Fit, fit, rows_needed, update
@@ -97,6 +98,11 @@ def training_examples(
 def fit_as_project(store: Store, pipeline: Pipeline, examples: Examples, **options: Any) -> Fit:
     """With the project's settings, and adapted to its unlabelled pictures. `options` are those of `fit`."""
     result = fit(examples, store.state.settings.tuning, **options)
+    if not isinstance(result.head, Predictor):
+        raise C2CError(
+            f"{result.tuning.head} returned a {type(result.head).__name__}. A saved model holds arrays and no code, "
+            "so it must return a Layers or a Neighbours from c2c_hf.core.predictors."
+        )
     unlabelled = [pipeline.pictures.get(hash) for hash in store.unlabelled]
     return adapt_fit(result, examples, pipeline.features(unlabelled, exact=True)) if unlabelled else result
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, Self, TypedDict, cast
 from urllib.parse import urlsplit
 
@@ -153,6 +153,8 @@ def public_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
         values = list(value) if isinstance(value, list | tuple) and name in ("suffix", "backbone") else [value]
         if values and all(_may_leave(name, each) for each in values):
             public[name] = values[0] if len(values) == 1 else values
+    if "head" in public:  # It may be the path of a Python file.
+        public["head"] = PureWindowsPath(public["head"]).name
     return public
 
 
