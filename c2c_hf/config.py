@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import TYPE_CHECKING, Any, Self
 
-from c2c_hf.core.classlist import ClassSpec
+from c2c_hf.core.classlist import CATCH_ALLS, ClassSpec, class_key
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.options import Option, Options, PathLike, Several, flag, one_of, place, several, text, whole
 
@@ -86,6 +86,12 @@ def _words(value: Several) -> list[str]:
     ):  # Python's mark of an undecodable byte.
         raise ValueError("text in UTF-8")
     return words
+
+
+def _catch_alls(value: Several) -> list[str]:
+    """A "" among them stands for forgetting the earlier ones."""
+    values = [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value) or [""]
+    return [*[""] * ("" in values), *_words(values)]
 
 
 def _avoided(value: Several) -> list[str]:
@@ -192,6 +198,13 @@ class Settings(PipelineSettings):
         "FOLDER",
         list[str],
     )
+    catch_all: Option[Several, list[str]] = Option(
+        list(CATCH_ALLS),
+        _catch_alls,
+        'A class whose pictures need not look alike, as "other" and "background" are. Repeatable.',
+        "NAME",
+        list[str],
+    )
     tune: Option[Mapping[str, Any], dict[str, Any]] = Option(
         {}, _mapping, "A training setting, such as epochs=20. Repeatable.", "KEY=VALUE", list[str]
     )
@@ -200,6 +213,9 @@ class Settings(PipelineSettings):
     def automatic(self) -> bool:
         """Whether each class gets as many pictures as it gains from."""
         return not (self.per_class or self.top_k)
+
+    def is_catch_all(self, name: str) -> bool:
+        return class_key(name) in map(class_key, self.catch_all)
 
     @property
     def tuning(self) -> "Tuning":
@@ -218,8 +234,8 @@ class Settings(PipelineSettings):
             raise C2CError(f"There is no training setting {name!r}; use {close[0] if close else ', '.join(known)}.")
         tune = {name: value for name, value in (self.tune | new).items() if value is not None}
         values: dict[str, Any] = vars(self) | vars(given) | {"tune": tune}
-        if "labelled" in vars(given):
-            values["labelled"] = _added(self.labelled, vars(given)["labelled"])
+        for name in vars(given).keys() & {"labelled", "catch_all"}:
+            values[name] = _added(getattr(self, name), vars(given)[name])
         if "backbone" in vars(given):
             values.pop("quality", None)
         elif "backbone" not in values or ("quality" in values and vars(given).keys() & {"quality", "head"}):

@@ -143,7 +143,7 @@ def _likeliest_factor(logits: np.ndarray, labels: np.ndarray) -> float:
 def _scored(test: Examples, logits: np.ndarray, result: Fit, sizes: np.ndarray, trained_on: float) -> HeldOut:
     """`sizes` counts each class's kept pictures."""
     labels, said, by_name = test.labels, logits.argmax(axis=1), None
-    if any(features.text for features in test.features):
+    if any(features.text for features in test.features) and not test.catch_alls:  # No name describes a catch-all.
         by_name = fit_zero_shot(test, np.ones(len(labels)), result.tuning).logits(test.features).argmax(axis=1)
     # The votes of neighbours say too little of how sure an answer is to tell a wrong label from a mistake.
     chances, doubt = wrong_label_chances(logits, labels) if isinstance(result.head, Layers) else (0 * labels, 0)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from c2c_hf.clean import CLEANERS
 from c2c_hf.clean.auto import clean_auto, clean_matrix
+from c2c_hf.clean.catch_all import clean_with_catch_alls
 from c2c_hf.clean.cosine_rule import CosineRuleSettings
 from c2c_hf.core import advice
 from c2c_hf.core.examples import Examples, Features, FitSettings, Verdicts
@@ -18,6 +20,7 @@ from c2c_hf.stats.matrix import FeatureMatrix
 from c2c_hf.stats.ood import OodDetector
 from c2c_hf.stats.summary import VERSION, NeedsFullFit, Statistics, Summary
 from c2c_hf.train.heads import HEADS
+from c2c_hf.train.heads.catch_all import CatchAllHead, held_out_odds
 from c2c_hf.train.heads.closed_form import KnnSettings
 from c2c_hf.train.heads.gda import fit_gda, gda_head, rows_for_update
 from c2c_hf.train.heads.trained import plan_linear
@@ -113,7 +116,13 @@ def fit(
     progress("clean", 0, 1)
     matrix = FeatureMatrix(examples)  # The default cleaner and head leave their statistics in it.
     cleaner = CLEANERS["none" if selector else tuning.clean]
-    verdicts = _spare_trusted(clean_matrix(matrix) if cleaner is clean_auto else cleaner(examples, tuning), examples)
+    if examples.catch_alls and examples.features and cleaner is not CLEANERS["none"]:
+        verdicts = clean_with_catch_alls(
+            matrix, lambda named: _spare_trusted(cleaner(named, tuning), named), partial(held_out_odds, matrix)
+        )
+    else:
+        verdicts = clean_matrix(matrix) if cleaner is clean_auto else cleaner(examples, tuning)
+    verdicts = _spare_trusted(verdicts, examples)
     by_name = tuning.head in _READ_NAMES and any(features.text for features in examples.features)
     if not (verdicts.weights.any() or by_name):
         raise C2CError(" ".join([f"Cleaning dropped every picture: {advice.NO_CLEANING}.", *verdicts.warnings]))
@@ -136,8 +145,10 @@ def fit(
     weights = _favour_labelled(verdicts, examples, tuning)
     ordered = weights[matrix.order].astype(np.float32)
     predictor: Predictor = trained.head
+    catch_all = CatchAllHead.of(matrix, weights) if head is fit_gda else None
+    gda = catch_all.layers if catch_all else partial(gda_head, matrix, ordered)
     if not isinstance(head, Looped):
-        predictor = gda_head(matrix, ordered) if head is fit_gda else head(examples, weights, tuning)
+        predictor = gda() if head is fit_gda else head(examples, weights, tuning)
     result = Fit(
         examples.names,
         tuning,
@@ -150,9 +161,10 @@ def fit(
         history=trained.history,
         chosen_epoch=trained.chosen_epoch,
         effective_epochs=trained.effective_epochs,
-        stock_head=_stock_head(matrix, ordered) if novelty and head is fit_gda else None,
+        stock_head=gda(backbones=1) if novelty and head is fit_gda and len(matrix.columns) > 1 else None,
     )
     can_update = novelty and tuning.head == "gda" and tuning.clean in ("auto", "none") and weights.any()
+    can_update = can_update and not examples.catch_alls
     return replace(result, summary=_summary(matrix, tuning, drift=0)) if can_update else result
 
 
@@ -189,7 +201,7 @@ def update(
         NeedsClasses: Call again with its `names` among the changed classes. It is a kind of `NeedsFullFit`.
         NeedsFullFit: The settings differ, or too much has changed since the last full fit.
     """
-    if earlier.settings != _settings(examples, tuning):
+    if earlier.settings != _settings(examples, tuning) or examples.catch_alls:
         raise NeedsFullFit("the settings have changed")
     matrix = FeatureMatrix(examples, _statistics(examples, earlier, set(changed), renamed or {}))
     new = np.isnan(weights[matrix.order])
@@ -216,13 +228,9 @@ def update(
         verdicts,
         OodDetector.fit(matrix, ordered),
         verdicts.warnings,
-        stock_head=_stock_head(matrix, ordered),
+        stock_head=gda_head(matrix, ordered, backbones=1) if len(matrix.columns) > 1 else None,
         summary=_summary(matrix, tuning, drift),
     )
-
-
-def _stock_head(matrix: FeatureMatrix, weights: np.ndarray) -> Layers | None:
-    return gda_head(matrix, weights, backbones=1) if len(matrix.columns) > 1 else None
 
 
 def _statistics(examples: Examples, earlier: Summary, changed: set[str], renamed: Mapping[str, str]) -> Statistics:

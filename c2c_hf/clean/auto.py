@@ -10,6 +10,7 @@ from c2c_hf.clean.label_noise import LabelNoiseModel
 from c2c_hf.clean.off_topic import off_topic
 from c2c_hf.clean.outliers import outliers
 from c2c_hf.clean.typicality import typicality
+from c2c_hf.clean.unlike_own import unlike_own
 from c2c_hf.clean.verdicts import Reason, shared_pictures, to_verdicts, troubled_classes
 from c2c_hf.core.examples import Examples, FitSettings, Verdicts
 from c2c_hf.stats.matrix import FeatureMatrix
@@ -42,9 +43,10 @@ def clean_matrix(matrix: FeatureMatrix, new: np.ndarray | None = None) -> Verdic
     distinct = reasons == 0
     contested = distinct & copied.in_several_classes()
 
+    drop(unlike_own(matrix, scorer, distinct), Reason.UNLIKE_OWN)
     known = np.zeros(matrix.classes, bool)
     if scorer:
-        drop(off_topic(scorer, distinct), Reason.OFF_TOPIC)
+        drop(off_topic(scorer, reasons == 0), Reason.OFF_TOPIC)
         known = scorer.known(reasons == 0, "on topic")
     name_checked = known | np.array([bool(scorer and suffix) for suffix in matrix.suffixes])
 

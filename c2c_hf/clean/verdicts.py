@@ -20,10 +20,23 @@ class Reason(IntEnum):
     OFF_TOPIC = 3
     OUTLIER = 4
     OTHER_CLASS = 5
+    UNLIKE_OWN = 6
+
+    @property
+    def phrase(self) -> str:
+        return _PHRASES[self]
 
 
-_PHRASES = ("", "duplicate", "found for another class", "off topic", "outlier", "looks like another class")
-SOMETHING_ELSE = _PHRASES[Reason.OFF_TOPIC], _PHRASES[Reason.OUTLIER]
+_PHRASES = (
+    "",
+    "duplicate",
+    "found for another class",
+    "off topic",
+    "outlier",
+    "looks like another class",
+    "unlike your pictures",
+)
+SOMETHING_ELSE = _PHRASES[Reason.OFF_TOPIC], _PHRASES[Reason.OUTLIER], _PHRASES[Reason.UNLIKE_OWN]
 _SHARED = 0.25  # Two classes get a warning if they share this much of the smaller one.
 _MOST_WARNINGS = 20  # Of one kind.
 
@@ -73,7 +86,12 @@ def troubled_classes(matrix: FeatureMatrix, reasons: np.ndarray) -> list[str]:
         name = matrix.names[label]
         kept, other = counts[0], counts[Reason.OFF_TOPIC] + counts[Reason.OUTLIER]
         total = counts.sum() - counts[Reason.DUPLICATE]
-        if max(other, counts[Reason.OTHER_CLASS]) > total / 2:
+        if counts[Reason.UNLIKE_OWN] > (found := total - min(int(vouched[label]), kept)) / 2:
+            warnings.append(
+                f'Most results for "{name}" are unlike your own pictures of it, which say what it is: '
+                f"{counts[Reason.UNLIKE_OWN]} of {found} stay out."
+            )
+        elif max(other, counts[Reason.OTHER_CLASS]) > total / 2:
             trouble = "show something else" if other > total / 2 else "look like other classes"
             warnings.append(
                 f'Most results for "{name}" {trouble}: {kept} of {total} were kept. {_better_query(matrix, label)}'

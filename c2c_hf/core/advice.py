@@ -47,6 +47,7 @@ CHANGE_OWN = Advice(
     "move or delete it in its folder, or add it to the right class under Learn",
 )
 NAME_CLASSES = Advice("type them (c2c learn fox wolf), or use --classes FILE or --labelled FOLDER", "type some")
+LABEL_OTHER = Advice("add some with `c2c label other PICTURES`", "add pictures of some to that class")
 NAME_HEAD = Advice(
     "read the file and run `c2c learn --head FILE`, or go back to the default with `c2c learn --head gda`",
     "choose another head under Settings",

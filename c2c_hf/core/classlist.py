@@ -8,6 +8,9 @@ from itertools import chain, count
 
 from c2c_hf.core.messages import C2CError
 
+OTHER = "other"  # The second class of a yes/no model.
+CATCH_ALLS = (OTHER, "others", "background")
+
 MAX_CLASSES = 25_000
 MAX_CHARACTERS = 200  # Of a name, a suffix or a query.
 MAX_QUERIES = 100  # Queries times suffixes, for one class.

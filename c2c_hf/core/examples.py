@@ -67,6 +67,21 @@ class Examples:
     pictures: Sequence[Picture] | None = None
     cleaning_features: Features | None = None  # From a backbone that only the cleaner uses.
     copy_groups: np.ndarray | None = None  # A number that a row shares with its copies, if they are known already.
+    catch_alls: frozenset[str] = frozenset()  # Those of `names` whose pictures need not look alike.
+
+    @property
+    def in_catch_all(self) -> np.ndarray:
+        """For each row."""
+        return np.array([name in self.catch_alls for name in self.names])[self.labels]
+
+    def named(self) -> "Examples":
+        """Without the catch-all classes and their rows."""
+        labels = [label for label, name in enumerate(self.names) if name not in self.catch_alls]
+        names, suffixes = ([each[label] for label in labels] for each in (self.names, self.suffixes))
+        rows = self.take(np.flatnonzero(~self.in_catch_all))
+        return replace(
+            rows, names=names, suffixes=suffixes, labels=np.searchsorted(labels, rows.labels), catch_alls=frozenset()
+        )
 
     def take(self, rows: np.ndarray) -> "Examples":
         """These rows, with all the classes."""

@@ -180,7 +180,8 @@ class Collector:
 
     def _sample(self, tasks: Sequence[Task]) -> Sample:
         ids = {task.category.id for task in tasks}
-        others = [category for category in self.state.classes if category.id not in ids][-_OTHER_CLASSES:]
+        others = [each for each in self.state.classes if not (each.id in ids or self.settings.is_catch_all(each.name))]
+        others = others[-_OTHER_CLASSES:]
         most = MOST_COUNT if self.settings.automatic else int(np.clip(_ROWS // len(ids), FIRST_COUNT, MOST_COUNT))
         few = min(FIRST_COUNT, _OTHER_ROWS // max(len(others), 1))
         chosen = {each.id: list(self._distinct(each.id, first=2 * few).items())[:few] for each in others}

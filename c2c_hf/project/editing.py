@@ -121,6 +121,8 @@ def rename(folder: Folder, old: str, new: str, progress: Progress) -> Report:
             raise C2CError(f"The project already has a class {spec.name!r}; choose another name, or merge the two.")
         for search in category.searches:  # Its pictures were found under the old name, so that stays the query.
             search["queries"] = search["queries"] or [queries_for(ClassSpec(category.name))[0].text]
+        if (settings := store.state.settings).is_catch_all(category.name):
+            store.state.settings = settings.updated(Settings(catch_all=spec.name))
         category.name = spec.name
 
     return _changed(folder, progress, change, refit=not _has_one_class(folder))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from c2c_hf.config import LearnOptions, Settings
 from c2c_hf.core import advice
-from c2c_hf.core.classlist import ClassSpec, check_classes, class_key
+from c2c_hf.core.classlist import CATCH_ALLS, OTHER, ClassSpec, check_classes, class_key
 from c2c_hf.core.messages import C2CError, Progress, listed
 from c2c_hf.pipeline import Pipeline
 from c2c_hf.project.collecting import Collector, Task
@@ -20,6 +20,7 @@ from c2c_hf.project.refit import find_lost_pictures, refitting
 from c2c_hf.project.results import report
 from c2c_hf.project.steering import grow, name_kinds, replace_earlier_searches, search_again
 from c2c_hf.project.store import Category, State, Store
+from c2c_hf.project.yes_no import collect_other
 from c2c_hf.readers.class_lists import read_classes
 from c2c_hf.report.records import Report, SearchRecord
 from c2c_hf.search.queries import names_a_style, parse_filters
@@ -37,7 +38,7 @@ def learn(folder: Folder, options: LearnOptions, progress: Progress) -> Report:
         state = store.state if store else State()
         own, before = OwnPictures(folder, state, store), state.settings
         load_head(folder, vars(options).get("head", before.head), just_named="head" in vars(options))
-        _add_classes(state, specs, options, own)
+        other = _add_classes(state, specs, options, own)
         tasks = _plan(state, specs, options, own, before)
         settings = state.settings
         pipeline = stack.enter_context(Pipeline(settings, folder.store, progress, options))
@@ -67,6 +68,8 @@ def learn(folder: Folder, options: LearnOptions, progress: Progress) -> Report:
             collector.collect([task for task in gainers if task.steered])
         while settings.automatic and (gainers := [task for task in gainers if task.lacking(settings) == 0]):
             gainers = collector.collect(grow(collector, gainers))
+        if other and other.id not in with_own and tasks and (tasks[0].have or with_own):
+            tasks = [*tasks, collect_other(collector, tasks[0], other)]
         if settings.automatic:
             _end_exhausted(tasks, settings, pipeline)
         warnings += collector.warnings
@@ -100,8 +103,11 @@ def _class_specs(options: LearnOptions) -> list[ClassSpec]:
     return check_classes([*(read_classes(options.classes) if options.classes else ()), *typed])
 
 
-def _add_classes(state: State, specs: Sequence[ClassSpec], options: LearnOptions, own: OwnPictures) -> None:
-    """Apply the options to `state`, and add the classes that were typed or that the user's own pictures bring."""
+def _add_classes(state: State, specs: Sequence[ClassSpec], options: LearnOptions, own: OwnPictures) -> Category | None:
+    """Apply the options to `state`, and add the classes that were typed or that the user's own pictures bring.
+
+    A name that stands alone also gets the class "other", which is returned.
+    """
     named = [source for source in options.labelled if isinstance(source, str) and source]
     in_memory = [source for source in options.labelled if not isinstance(source, str)]
     if not (specs or state.classes or named or in_memory):
@@ -115,9 +121,16 @@ def _add_classes(state: State, specs: Sequence[ClassSpec], options: LearnOptions
     for spec in specs:
         if class_key(spec.name) not in known:
             state.add(spec.name)
+    other = None
+    if specs and len(state.classes) == 1 and class_key(specs[0].name) != OTHER:
+        other, state.settings = state.add(OTHER), state.settings.updated(Settings(catch_all=OTHER))
     own.follow(named, whole=not specs)
     for source in in_memory:
         own.hand_over(source, whole=not specs)
+    for name in filter(None, vars(options).get("catch_all", ())):
+        if class_key(name) not in {*state.by_key(), *CATCH_ALLS}:
+            raise C2CError(f"The catch-all {name!r} is not a class; name it among the classes too.")
+    return other
 
 
 def _plan(
@@ -148,7 +161,9 @@ def _plan(
             tasks += [Task(category, search) for search in category.live_searches]
             continue
         last = category.live_searches[-1] if category.live_searches else None
-        suffixes = list(spec.suffixes or (last["suffixes"] if last and "suffix" not in given else settings.suffix))
+        # A catch-all's queries name things of several kinds, so the project's suffix does not fit them.
+        keeps = last and ("suffix" not in given or (last["queries"] and settings.is_catch_all(spec.name)))
+        suffixes = list(spec.suffixes or (last["suffixes"] if last and keeps else settings.suffix))
         queries = last["queries"] if last else []
         if last and suffixes != last["suffixes"] and not all(map(names_a_style, suffixes)):
             queries = last.get("typed", queries)  # A typed kind wins over the words that steering chose.

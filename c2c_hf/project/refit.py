@@ -77,7 +77,8 @@ def _refit(folder: Folder, store: Store, pipeline: Pipeline, warnings: list[str]
             )
         raise TooFewClasses
     empty = [category.name for category in store.state.classes if category.id not in filled]  # Warnings name them.
-    key = key_of(pipeline.key(store.state.settings.tuning), store.unlabelled, empty, head_code)
+    catch_alls = [category.name for category in classes if store.state.settings.is_catch_all(category.name)]
+    key = key_of(pipeline.key(store.state.settings.tuning), store.unlabelled, empty, head_code, catch_alls)
     described = [(category.id, category.name, category.suffix) for category in classes]
     changed = stale | {id for id, *_ in set(described) - set(last.classes)}
 

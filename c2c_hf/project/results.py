@@ -75,7 +75,7 @@ def _next_step(store: Store, held_out: HeldOut, classes: Mapping[str, ClassCount
     def is_swamped(counts: ClassCounts) -> bool:
         wrong = sum(counts["dropped"].get(reason, 0) for reason in (*SOMETHING_ELSE, BAD_QUERY))
         mended = any(gave["kept"] > max(gave["downloaded"] / 2, _MENDING) for gave in counts["by_query"].values())
-        return counts["kept"] < min(wrong, _PLENTY) and not mended
+        return counts["kept"] < min(wrong, _PLENTY) and not (mended or counts["own"])
 
     swamped = [name for name, counts in classes.items() if is_swamped(counts)]
     step = next_step(held_out, swamped, [name for name, counts in classes.items() if counts["kept"] < _SCARCE])

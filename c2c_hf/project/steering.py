@@ -10,19 +10,18 @@ from c2c_hf.core import advice
 from c2c_hf.core.classlist import class_key
 from c2c_hf.core.messages import listed
 from c2c_hf.project.collecting import Collector, Sample, Task
-from c2c_hf.project.store import Category
 from c2c_hf.search.queries import better_queries, names_a_style
 from c2c_hf.steer.count import FIRST_COUNT, gain_from_more, next_count
 from c2c_hf.steer.kinds import Belonging, KindReader
 from c2c_hf.steer.results import FEWEST_PICTURES, mostly, unlike
 
 _MOST_TRIALS = 3
-_CATCH_ALLS = {"other", "others", "background"}  # Such a class is of no kind, and no result is wrong for it.
 
 
 def replace_earlier_searches(collector: Collector, new: Sequence[Task]) -> None:
     """Where the user's new words for a class found the right thing, end its earlier searches that did not."""
-    if collector.settings.clean == "none" or not (new := [task for task in new if len(task.category.searches) > 1]):
+    new = [task for task in _of_named_classes(collector, new) if len(task.category.searches) > 1]
+    if collector.settings.clean == "none" or not new:
         return
     sample = collector.sample(new)
     for task in new:
@@ -58,7 +57,9 @@ def name_kinds(collector: Collector, tasks: Sequence[Task]) -> dict[int, str]:
     if not (reader := sample.reader):
         return {}
     unnamed = [
-        label for label, each in enumerate(sample.classes) if each.searches and not (each.suffix or _is_catch_all(each))
+        label
+        for label, each in enumerate(sample.classes)
+        if each.searches and not (each.suffix or collector.settings.is_catch_all(each.name))
     ]
     usual = Counter(each.suffix for each in collector.state.classes if each.suffix and not names_a_style(each.suffix))
     # A few dog breeds that join many cat breeds have a kind of their own, and a single class gets the project's.
@@ -102,7 +103,7 @@ class _Suspect:
 
 def search_again(collector: Collector, tasks: Sequence[Task], strangers: Mapping[int, str]) -> None:
     """Try better queries for searches that mostly found something else. One that works becomes the search's query."""
-    if collector.settings.clean == "none" or not tasks:
+    if collector.settings.clean == "none" or not (tasks := _of_named_classes(collector, tasks)):
         return
     first = collector.sample(tasks)
     suspects = [suspect for task in tasks if (suspect := _suspect(first, task, strangers))]
@@ -128,7 +129,7 @@ def search_again(collector: Collector, tasks: Sequence[Task], strangers: Mapping
 
 def _suspect(sample: Sample, task: Task, strangers: Mapping[int, str]) -> _Suspect | None:
     category, rows = task.category, sample.rows(task)
-    if len(rows) < FEWEST_PICTURES or _is_catch_all(category):
+    if len(rows) < FEWEST_PICTURES:
         return None
     if category.id in strangers:
         return _Suspect(task, strangers[category.id], stranger=True, right=set(), spared=True)
@@ -186,7 +187,7 @@ def _give_up(collector: Collector, suspect: _Suspect) -> None:
 
 def grow(collector: Collector, tasks: Sequence[Task]) -> list[Task]:
     """Raise the automatic count of those searches whose class would gain from more pictures, and return them."""
-    if not (tasks := [task for task in tasks if "ended" not in task.search]):
+    if not (tasks := [task for task in _of_named_classes(collector, tasks) if "ended" not in task.search]):
         return []
     sample, grown = collector.sample(tasks), []
     good = ~sample.inspection.wrong | sample.inspection.spared
@@ -200,8 +201,9 @@ def grow(collector: Collector, tasks: Sequence[Task]) -> list[Task]:
     return grown
 
 
-def _is_catch_all(category: Category) -> bool:
-    return class_key(category.name) in _CATCH_ALLS
+def _of_named_classes(collector: Collector, tasks: Sequence[Task]) -> list[Task]:
+    """No result is wrong for a catch-all, and no number of pictures covers it."""
+    return [task for task in tasks if not collector.settings.is_catch_all(task.category.name)]
 
 
 def _reader(sample: Sample) -> KindReader:

@@ -10,6 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from c2c_hf.adapt import adapt_fit
+from c2c_hf.config import Settings
 from c2c_hf.core.classlist import class_key
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.messages import C2CError
@@ -44,17 +45,20 @@ class TrainingRows:
     table: np.ndarray  # Of `_ROW`. A million rows take 80 MB.
     unmerged: bool = False  # The classes are hard, so their features were made without token merging.
 
-    def examples(self, pictures: PictureStore) -> Examples:
+    def examples(self, pictures: PictureStore, settings: Settings | None = None) -> Examples:
         """With no features yet."""
         ids = np.array([category.id for category in self.classes])
         by_id = np.argsort(ids)
-        return examples_of(
+        examples = examples_of(
             [category.name for category in self.classes],
             [category.suffix for category in self.classes],
             by_id[np.searchsorted(ids[by_id], self.table["class_id"])],
             StoredPictures(pictures, self.table["hash"]),
             trusted=self.table["trusted"],
             labelled=self.table["labelled"].copy(),
+        )
+        return replace(
+            examples, catch_alls=frozenset(filter(settings.is_catch_all, examples.names) if settings else ())
         )
 
 
@@ -90,7 +94,7 @@ def training_examples(
     rows, avoided = _without_avoided(candidate_rows(store, classes), pipeline)
     if len(rows.classes) < 2:
         raise TooFewClasses
-    quick = pipeline.embed(rows.examples(pipeline.pictures))
+    quick = pipeline.embed(rows.examples(pipeline.pictures, store.state.settings))
     examples = pipeline.unmerged_if_hard(quick)
     return examples, replace(rows, unmerged=examples is not quick), avoided
 
@@ -163,7 +167,7 @@ def _update(
     both = TrainingRows(
         sorted([*rows.classes, *others], key=lambda each: class_key(each.name)), np.concatenate([rows.table, samples])
     )
-    examples = pipeline.embed(both.examples(pipeline.pictures))
+    examples = pipeline.embed(both.examples(pipeline.pictures, store.state.settings))
     if store.read(RESULTS, "unmerged"):  # The earlier statistics are of such features, and the two must not mix.
         if not have_pixels(examples.pictures or ()).all():
             raise NeedsFullFit("some pictures cannot be embedded again")

@@ -7,6 +7,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, Self, TypedDict, cast
 from urllib.parse import urlsplit
 
+from c2c_hf.core.classlist import CATCH_ALLS
 from c2c_hf.core.network import is_hub_id
 from c2c_hf.publish.leaks import carries_secret, is_plain, names_private_host
 from c2c_hf.report.records import Row
@@ -153,6 +154,9 @@ def public_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
         values = list(value) if isinstance(value, list | tuple) and name in ("suffix", "backbone") else [value]
         if values and all(_may_leave(name, each) for each in values):
             public[name] = values[0] if len(values) == 1 else values
+    names = settings.get("catch_all")
+    if isinstance(names, list) and names != list(CATCH_ALLS) and all(isinstance(name, str) for name in names):
+        public["catch_all"] = ["", *filter(None, names)]  # The "" clears those that are catch-alls by default.
     if "head" in public:  # It may be the path of a Python file.
         public["head"] = PureWindowsPath(public["head"]).name
     return public

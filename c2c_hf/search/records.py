@@ -1,9 +1,10 @@
 """What goes into an engine, what comes out, and what is kept of a hit that came from the web."""
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import zip_longest
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from c2c_hf.core.classlist import CONTROL_CHARACTERS
@@ -13,6 +14,8 @@ from c2c_hf.readers.tables import parse_date
 _MAX_LINK = 8192
 _MAX_TEXT = 300
 _MAX_TITLE = 2000
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,11 @@ class Page:
     notes: Sequence[str] = ()  # Warnings for the user.
     doubtful: bool = False  # It may be incomplete, or a block that looks like the end, so it is not cached.
     titles: Sequence[str] = ()  # What the engine says of each hit, by which a soft block is known. Never stored.
+
+
+def in_turns(lists: Iterable[Sequence[Item]]) -> list[Item]:
+    """The first of each list, then the second of each, and so on."""
+    return [item for turn in zip_longest(*lists) for item in turn if item is not None]
 
 
 class EngineError(C2CError):

@@ -81,6 +81,11 @@ class KindReader:
                 return KINDS[index]
         return None
 
+    def likeliest_kinds(self, label: int) -> list[str]:
+        """All kinds, the one that best describes the class's pictures first."""
+        medians = np.median(self._kind_gains(self.first[label]), axis=0)
+        return [KINDS[index] for index in np.argsort(-medians, kind="stable")]
+
     def belonging(self, label: int, kind: str) -> Belonging:
         name, rows = self.names[label], self.first[label]
         if np.median(self._gains(rows, kind)) <= 0:

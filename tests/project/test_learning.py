@@ -164,7 +164,7 @@ def test_private_links_need_the_option_each_time(learn, colours):
     ("names", "options", "cause"),
     [
         ([], {}, "No class names"),
-        (["red", "RED"], {}, "two classes"),
+        (["other", "OTHER"], {}, "two classes"),
         (["red", "green"], {"engine": "altavista"}, "altavista"),
         (["red", "green"], {"backbone": "nobody/nothing"}, "nobody/nothing"),
         (["red", "green"], {"head": "forest"}, "forest"),

@@ -257,3 +257,10 @@ def test_own_classes_of_format_1_are_followed_and_not_searched(tmp_path, own, co
     assert owned(project) == {"red": 0, "green": 0, "blue": 0, "renamed": 4} and len(project.rows("renamed")) == 4
     assert asked_about(colours) == {"red", "green", "blue paint"}
     assert any("'SKU-A17' were not used" in warning for warning in report.warnings)
+
+
+def test_own_pictures_define_a_typed_class(learn, own, colours):
+    colours.results["SKU-A17"] = [f"/{colour}/{index}.jpg" for index in range(40, 44) for colour in ("yellow", "red")]
+    report = learn(["red", "green", "SKU-A17"], labelled=own)
+    assert (report.classes["SKU-A17"]["kept"], report.classes["SKU-A17"]["dropped"]) == (5, {"unlike your pictures": 8})
+    assert learn.project.predict(picture("red", 60))[0]["label"] == "red"

@@ -1,18 +1,18 @@
 """Pictures on disk: PATH/CLASS, PATH/DOMAIN/CLASS or PATH/DATE/CLASS."""
 
-from itertools import zip_longest
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from c2c_hf.core import advice
-from c2c_hf.core.classlist import class_key, folder_keys
+from c2c_hf.core.classlist import OTHER, class_key, folder_keys
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import picture_files
 from c2c_hf.readers.class_folders import pooled_folders
 from c2c_hf.readers.tables import parse_date
 from c2c_hf.search.engines.base import Engine
 from c2c_hf.search.queries import in_range
-from c2c_hf.search.records import Hit, Page, Query
+from c2c_hf.search.records import Hit, Page, Query, in_turns
 
 _HINTS_FROM = 20  # Sub-folders to look into for a class that is missing.
 
@@ -25,6 +25,7 @@ class Folder(Engine):
     def __init__(self, argument: str) -> None:
         self._root = Path(argument)
         self._listings: dict[Path, dict[str, list[Path]]] = {}
+        self._classes: set[str] = set()
         self._folders = [child for same in self._children(self._root).values() for child in same]
         self._dated = sorted(child for child in self._folders if _is_date(child.name) and self._children(child))
         self.filters = frozenset({"date"} if self._dated else ())
@@ -36,13 +37,31 @@ class Folder(Engine):
             raise C2CError(f"folder:{argument} is not a folder; give one that has a sub-folder for each class.")
         return str(path.resolve())
 
+    def expect(self, query: Query) -> None:
+        if class_key(query.label) != OTHER:
+            self._classes.update([*folder_keys(query.label), class_key(query.subject)])
+
     def page(self, query: Query, cursor: Any) -> Page:
+        if class_key(query.label) == OTHER and not query.dated and (hits := self._rest):
+            return Page(hits)
         if not query.dated and (hits := self._pictures(self._root, query)):
             return Page(hits, notes=self._pooled([self._root], query))
         periods = [self._pictures(folder, query, folder.name) for folder in self._dated if in_range(folder.name, query)]
         # In turns, so that the first hundred are not all from the oldest period.
-        hits = [hit for turn in zip_longest(*periods) for hit in turn if hit]
+        hits = in_turns(periods)
         return Page(hits, notes=self._pooled(self._dated, query) if hits or query.dated else self._hint(query))
+
+    @cached_property
+    def _rest(self) -> list[Hit]:
+        """Unless a folder is called "other", that class takes from all folders that are of no class, in turns."""
+        by_folder: dict[tuple[str, ...], list[Hit]] = {}
+        for path in () if OTHER in self._children(self._root) else picture_files(self._root):
+            folders = tuple(map(class_key, path.relative_to(self._root).parts[:-1]))
+            if OTHER in folders:
+                return []
+            if folders and self._classes.isdisjoint(folders):
+                by_folder.setdefault(folders, []).append(Hit(str(path), local=True))
+        return in_turns(by_folder.values())
 
     def _pooled(self, parents: list[Path], query: Query) -> list[str]:
         return pooled_folders(folder.name for parent in parents for folder in self._class_folders(parent, query))

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from c2c_hf.core.classlist import class_key
+from c2c_hf.core.classlist import OTHER, class_key
 from c2c_hf.core.messages import C2CError, counted
 from c2c_hf.core.network import is_hub_id
 from c2c_hf.readers import img2dataset_output
@@ -22,7 +22,7 @@ from c2c_hf.search import captions
 from c2c_hf.search.engines.base import Engine
 from c2c_hf.search.licences import allowed_licences, licence_code
 from c2c_hf.search.queries import in_range
-from c2c_hf.search.records import Hit, Page, Query, tidy, web_link
+from c2c_hf.search.records import Hit, Page, Query, in_turns, tidy, web_link
 
 _LABELLED, _CAPTIONED = ("label", "url"), ("caption", "url")
 _ALIASES = {
@@ -44,6 +44,7 @@ _FILE_ENDINGS = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".jsonl", ".gz")
 _PACKED = (".gz", ".bz2", ".zst", ".json", ".jsonl", ".ndjson")  # Which `read_table` does not read.
 _FIRST_PAGE = 100  # Pages grow from this size, so that a thousand classes do not each hold a long one.
 _SLICE = 50_000
+_REST = 2000  # A resource bound: rows that the class "other" is offered.
 _FILTERS = frozenset({"date", "licence"})
 
 
@@ -78,8 +79,7 @@ class Table(Engine):
         raise C2CError(f"{shown} is no file or Hub id; give table: a CSV or parquet file, or a dataset as user/name.")
 
     def expect(self, query: Query) -> None:
-        if isinstance(self._rows, _Captions):
-            self._rows.expected.append(query)
+        self._rows.expected.append(query)
 
     def know(self, names: Sequence[str]) -> None:
         if isinstance(self._rows, _Captions):
@@ -173,6 +173,7 @@ class _Labels:
 
     def __init__(self, files: _Files) -> None:
         self.files = files
+        self.expected: list[Query] = []
         self.filters: frozenset[str] = frozenset()
         self._suffixes: set[str] = set()
         self._unlabelled = 0
@@ -196,12 +197,15 @@ class _Labels:
             yield label_key(row["label"]), self._rank(row), row["key"] if self.files.downloaded else "", json.dumps(row)
 
     def _of_label(self, label: str) -> list[Row]:
+        return self._of_key(_key(label))
+
+    def _of_key(self, key: bytes, most: int = -1) -> list[Row]:
         with self._lock:
-            select = "SELECT cells FROM rows WHERE label = ? ORDER BY rank, key, rowid"
-            return [json.loads(cells) for (cells,) in self._database.execute(select, (_key(label),))]
+            select = "SELECT cells FROM rows WHERE label = ? ORDER BY rank, key, rowid LIMIT ?"
+            return [json.loads(cells) for (cells,) in self._database.execute(select, (key, most))]
 
     def page(self, query: Query, cursor: Any) -> Page:
-        rows = self._of_label(query.label) or self._of_label(query.subject)
+        rows = self._of_label(query.label) or self._rest(query) or self._of_label(query.subject)
         suffix, notes = class_key(query.suffix), []
         if suffix in self._suffixes:
             rows = [row for row in rows if class_key(row["suffix"]) == suffix]
@@ -220,6 +224,17 @@ class _Labels:
         if self._unlabelled:
             notes.append(f"skipped {self._unlabelled} rows with no label")
         return Page(hits, notes=notes)
+
+    def _rest(self, query: Query) -> list[Row]:
+        """The class "other" takes from the labels that are of no class, in turns."""
+        if class_key(query.label) != OTHER:
+            return []
+        named = (each for each in self.expected if class_key(each.label) != OTHER)
+        classes = {_key(""), *(_key(words) for each in named for words in (each.label, each.subject))}
+        with self._lock:
+            labels = [key for (key,) in self._database.execute("SELECT DISTINCT label FROM rows") if key not in classes]
+        labels = labels[:: len(labels) // _REST + 1]
+        return in_turns(self._of_key(key, _REST // len(labels)) for key in labels)
 
     def _read(self) -> Iterable[Row]:
         source, file = self.files.source, self.files.file

@@ -1,0 +1,70 @@
+"""Where a class has the user's own pictures, they say what it is. This finds the web pictures that are unlike them.
+
+Such a picture is far from their mean, and hardly nearer to it than the pictures of other classes are. The second test
+spares right pictures when the user's have another style, which puts all the web's far away. Results that show no one
+thing are not spared so.
+"""
+
+import numpy as np
+
+from c2c_hf.core.vectors import unit
+from c2c_hf.stats.matrix import FeatureMatrix
+from c2c_hf.stats.zero_shot import ZeroShotScorer
+
+_FAR = 1.5  # Tuned. In multiples of the distance that is expected of one more picture of the class.
+_STRAY = 2.0  # Tuned. Where most results are right, a wrong one must also be this many times as far as they are.
+_DESCRIBED = 1.0  # In logits: the gain over the blank prompt at which a name fits the user's pictures.
+_FEWEST = 3  # Fewer own pictures may be odd ones that the model got wrong, and so need clearer evidence.
+_CLEARLY = 1.2  # That evidence: the results are this many times as far as the furthest tenth of the other classes.
+_MIXED = 1.6  # As in outliers.py: results show no one thing if they are this many times as spread out as usual.
+_MANY_CLASSES = 5  # With so many, most searches are taken to be right even if every class has own pictures.
+_SAMPLE = 1024  # A resource bound: rows of the other classes, and own pictures of one class.
+
+
+def unlike_own(matrix: FeatureMatrix, scorer: ZeroShotScorer | None, usable: np.ndarray) -> np.ndarray:
+    own, unlike = matrix.examples.labelled[matrix.order], np.zeros(len(matrix), bool)
+    web = usable & ~own
+    owns, founds = (np.bincount(matrix.labels, rows & matrix.changed, matrix.classes) for rows in (own, web))
+    if not len(judged := np.flatnonzero(owns * founds)):
+        return unlike
+
+    # Own pictures often share one backdrop, so the web's are the fairer yardstick.
+    sample = matrix.sample(web | (own & (np.bincount(matrix.labels, web, matrix.classes) == 0)[matrix.labels]), _SAMPLE)
+    x, labels = unit(matrix.read(sample)), matrix.labels[sample]
+    plain = np.bincount(matrix.labels, own, matrix.classes)[labels] == 0
+    if not plain.any() and matrix.classes >= _MANY_CLASSES:
+        plain = web[sample]
+    usual = _spread(x[plain], labels[plain])
+    for label in judged.tolist():
+        members = matrix.of_class(label)
+        mine, found = members[own[members]][:_SAMPLE], members[web[members]]
+        of_web = (labels != label) & web[sample]
+        others = of_web if of_web.any() else labels != label
+        x_mine = unit(matrix.read(mine))
+        centre = unit(x_mine.sum(axis=0))
+        distances = np.concatenate([1 - unit(matrix.read(block)) @ centre for block in matrix.blocks(found)])
+        nearer, further = np.quantile(1 - x[others] @ centre, [0.25, 0.9]) if others.any() else (0, 2)
+        # The mean of n pictures is itself off, which adds 1 / n.
+        far = distances > _FAR * max(_spread(x_mine, 0 * mine), usual) * (1 + 1 / len(mine))
+        if scorer and np.median(_gains(scorer, label, mine)) > _DESCRIBED:
+            # The name fits the user's pictures, so what it also fits stays, unless that is a second meaning of it.
+            far &= (_gains(scorer, label, found) <= 0) | ((distances > further) & of_web.any())
+        mixed = usual > 0 and _spread(unit(matrix.read(found[:_SAMPLE])), 0 * found[:_SAMPLE]) > _MIXED * usual
+        wrong = far & (mixed | (distances > nearer))
+        if len(mine) < _FEWEST:
+            wrong &= wrong.mean() > 0.5 and (mixed or np.median(distances) > _CLEARLY * further)
+        mostly_wrong = wrong.mean() > 0.5
+        unlike[found] = far if mostly_wrong else wrong & (distances > _STRAY * np.median(distances[~wrong]))
+    return unlike
+
+
+def _gains(scorer: ZeroShotScorer, label: int, rows: np.ndarray) -> np.ndarray:
+    """Of the class's name and suffix over the blank prompt."""
+    prompt = scorer.named[label] - scorer.blank
+    return np.concatenate([scorer.read(block) @ prompt for block in scorer.matrix.blocks(rows)])
+
+
+def _spread(x: np.ndarray, labels: np.ndarray) -> float:
+    """The usual cosine distance of a row to its class's mean. Two rows' cosine is the square of that to the mean."""
+    cosines = (x[1:] * x[:-1]).sum(axis=1)[np.diff(labels) == 0]
+    return float(1 - np.sqrt(max(np.median(cosines), 0))) if len(cosines) else 0.0
