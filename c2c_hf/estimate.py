@@ -78,6 +78,7 @@ def sample_in_folds(examples: Examples, verdicts: Verdicts | None = None) -> tup
         copy_groups, junk = _copies_and_junk(verdicts, rows)
     else:
         copy_groups, junk = _copies_and_junk(clean_auto(sample, FitSettings()), np.arange(len(rows)))
+        junk &= ~sample.in_catch_all
     return replace(sample, copy_groups=copy_groups), *split(sample.labels, copy_groups, junk)
 
 

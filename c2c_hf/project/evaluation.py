@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from c2c_hf.core import advice
+from c2c_hf.core.classlist import OTHER
 from c2c_hf.core.files import atomic
 from c2c_hf.core.messages import C2CError, Progress, counted, listed
 from c2c_hf.core.pictures import Picture, UnreadablePicture
@@ -32,7 +34,7 @@ def evaluate(
 
     Test classes that were never learned count only for "none of these", so a project can be tested as it grows.
     """
-    place = {label: index for index, label in enumerate(model.labels)}
+    place, test = {label: index for index, label in enumerate(model.labels)}, _as_yes_or_no(test, model.labels)
     learned = np.array([label in place for label in test.names])
     rows, unknown = np.flatnonzero(learned), sorted({*test.names} - {*place})
     if not len(rows):
@@ -72,6 +74,15 @@ def evaluate(
         familiarity = model.novelty.familiarity(features)
         result["none_of_these"] = mistakes.none_of_these(familiarity, np.array(test.names, object), learned)
     return result | {"warnings": warnings, "unreadable": test.unreadable}
+
+
+def _as_yes_or_no(test: LabelledPictures, labels: Sequence[str]) -> LabelledPictures:
+    """For a yes/no model, every test class but its own is "other"."""
+    rest = sorted({*test.names} - {*labels})
+    if len(labels) != 2 or OTHER not in labels or not rest or {*labels}.isdisjoint(test.names):
+        return test
+    names = [name if name in labels else OTHER for name in test.names]
+    return replace(test, names=names, warnings=[*test.warnings, f"The pictures of {listed(rest)} count as {OTHER!r}."])
 
 
 def write_page(path: Path, result: Evaluation, test: LabelledPictures) -> None:

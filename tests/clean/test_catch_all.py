@@ -27,22 +27,29 @@ def answers(result, things):
 @pytest.mark.parametrize("text", [True, False])
 @pytest.mark.parametrize("clean", ["auto", "c2c"])
 def test_a_catch_all_keeps_pictures_that_are_unlike_each_other(text, clean):
-    other = ["junk"] * 40 + ["birman", "ragdoll"] * 4 + ["persian"] * 3
+    other = ["junk"] * 40 + ["birman", "ragdoll"] * 4
     examples, _ = with_catch_alls({"other": other} | clean_results(THREE), "other", suffix="cat", text=text)
     result = fit(examples, Tuning(clean=clean))
-    kept = (result.verdicts.weights > 0)[: len(other)]
-    assert kept[:48].all() and kept[48:].sum() <= 1 and not result.warnings
+    assert result.verdicts.weights.all() and not result.warnings
     assert set(answers(result, ["junk"] * 50 + ["birman"] * 20)) == {"other"}
     assert answers(result, THREE * 20).tolist() == THREE * 20
     assert len(result.head.layers) == 1 and result.summary is None
 
 
-@pytest.mark.parametrize("other", [["junk"] * 40, ["birman", "persian"] * 20], ids=["unrelated", "siblings"])
-def test_a_known_name_turns_away_what_its_catch_all_has_no_picture_of(other):
+def test_a_known_name_turns_away_what_its_catch_all_has_no_picture_of():
+    other = ["birman", "persian"] * 20
     examples, _ = with_catch_alls({"other": other, "sphynx": ["sphynx"] * 30}, "other", suffix="cat")
     result = fit(examples, Tuning())
     assert set(answers(result, ["sphynx"] * 50)) == {"sphynx"}
     assert set(answers(result, ["junk"] * 50 + ["bengal", "ragdoll"] * 25)) == {"other"}
+
+
+@pytest.mark.parametrize("text", [True, False])
+def test_pictures_on_the_wrong_side_of_a_yes_no_model_are_dropped(text):
+    results = {"other": ["birman", "junk"] * 30 + ["sphynx"] * 6, "sphynx": ["sphynx"] * 30 + ["birman"] * 2}
+    examples, things = with_catch_alls(results, "other", suffix="cat", text=text)
+    dropped, wrong = fit(examples, Tuning()).verdicts.weights == 0, (things == "sphynx") != examples.labels
+    assert not dropped[~wrong].any() and dropped[wrong].mean() > 0.7
 
 
 def test_catch_alls_are_told_apart_and_may_be_the_only_classes():

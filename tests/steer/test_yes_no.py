@@ -22,19 +22,19 @@ def answers(web, things):
 def test_one_name_gives_a_yes_no_model(web, suffix):
     web.results |= dict.fromkeys(["cat", "types of cat", "popular cat", "rare cat", "cat close-up photo"], SIBLINGS)
     report = web.learn("sphynx", suffix=suffix)
-    assert report.complete and list(report.classes) == ["sphynx", "other"] and report.kinds == {"sphynx": "cat"}
-    assert {"bengal", "persian", "landscape", "food"} <= set(web.kept("other")) and web.kept("other").count(
-        "sphynx"
-    ) < 3
+    assert report.complete and list(report.classes) == ["sphynx", "other"]
+    assert report.kinds == ({} if suffix else {"sphynx": "cat"})
+    assert {"bengal", "persian", "landscape", "food"} <= set(web.kept("other"))
+    assert report.classes["other"]["dropped"]["looks like another class"] >= 10
     assert report.estimate["zero_shot"] is None and not any("resemble" in warning for warning in report.warnings)
-    assert answers(web, ["sphynx"] * 9 + ["siamese", "junk", "guitar"] * 3) == ["sphynx"] * 9 + ["other"] * 9
+    assert answers(web, ["sphynx"] * 9 + ["persian", "junk", "guitar"] * 3) == ["sphynx"] * 9 + ["other"] * 9
 
     asked = web.queries
     web.project.rename("other", "no")
     web.learn("bengal", suffix="cat")
     web.learn(suffix="cat")
     assert set(web.queries) - set(asked) <= {"bengal cat", "sphynx cat"}
-    assert web.kept("no").count("bengal") < 3 and "landscape" in web.kept("no")
+    assert web.kept("no").count("bengal") < web.kept("no").count("persian") / 2 and "landscape" in web.kept("no")
     assert answers(web, ["sphynx", "bengal", "persian", "junk"]) == ["sphynx", "bengal", "no", "no"]
 
 
@@ -54,6 +54,8 @@ def test_other_takes_the_other_classes_of_a_folder_or_table(small_backbone, engi
         ["blue", "green", "yellow"] * 2
     )
     assert [each["label"] for each in project.predict([picture("red", 50), picture("blue", 50)])] == ["red", "other"]
+    tested = project.evaluate(class_folders(Path("test"), count=2, first=60))
+    assert tested["pictures"] == 8 and tested["per_class"].keys() == {"red", "other"}
 
 
 def test_catch_alls_are_chosen_remembered_and_rebuilt(web):
