@@ -28,7 +28,9 @@ def readers_folder(tmp_path, monkeypatch, colours, small_backbone):
     monkeypatch.setattr(Project, "learn", lambda self, names, **options: learn(self, names, **options | here))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/python.md", "docs/predicting.md", "docs/catch-all.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/tutorial.md", "docs/python.md", "docs/predicting.md", "docs/catch-all.md"]
+)
 def test_the_examples_run(readers_folder, page):
     ran = 0
     for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S):

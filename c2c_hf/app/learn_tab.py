@@ -11,7 +11,7 @@ from c2c_hf.app import jobs
 from c2c_hf.app.markup import Call
 from c2c_hf.app.session import Photos
 from c2c_hf.app.visitors import MOST_CLASSES, MOST_PER_CLASS
-from c2c_hf.config import QUALITIES, Settings
+from c2c_hf.config import QUALITIES, Settings, is_head_file
 from c2c_hf.core.classlist import ClassSpec, class_key
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import picture_files
@@ -45,6 +45,13 @@ def unquoted(path: str) -> str:
     return path[1:-1] if path[:1] in ("'", '"') and path[0] == path[-1] else path
 
 
+def _built_in(head: str) -> str:
+    """Naming a file lets it run, and the form is filled from a project that may be someone else's."""
+    if is_head_file(head):
+        raise C2CError("A head file is Python code, so it can be chosen only on the command line or in Python.")
+    return head
+
+
 @dataclass(frozen=True)
 class _Field:
     """How a setting is written into its field, and read from it."""
@@ -62,7 +69,7 @@ _FIELDS = {
     "labelled": _Field("\n".join, lambda text: ["", *map(unquoted, _lines(text))]),  # "" forgets the earlier ones.
     "quality": _Field(read=lambda text: text or None),
     "backbone": _Field("\n".join, lambda text: [unquoted(line) for line in _lines(text)] or None),
-    "head": _Field(),
+    "head": _Field(read=_built_in),
     "clean": _Field(),
 }
 

@@ -14,9 +14,11 @@ from c2c_hf.stats.zero_shot import ZeroShotScorer
 _FAR = 1.5  # Tuned. In multiples of the distance that is expected of one more picture of the class.
 _STRAY = 2.0  # Tuned. Where most results are right, a wrong one must also be this many times as far as they are.
 _DESCRIBED = 1.0  # In logits: the gain over the blank prompt at which a name fits the user's pictures.
-_FEWEST = 3  # Fewer own pictures may be odd ones that the model got wrong, and so need clearer evidence.
-_CLEARLY = 1.2  # That evidence: the results are this many times as far as the furthest tenth of the other classes.
-_MIXED = 1.6  # As in outliers.py: results show no one thing if they are this many times as spread out as usual.
+_FEWEST = 3  # Fewer own pictures may be odd ones, and are taken for corrections.
+# Both tuned. Results show no one thing if they are _MIXED times as spread out as a class usually is, and _STRANGERS
+# times as far from each other as from the pictures of other classes.
+_MIXED, _STRANGERS = 1.6, 0.8
+_NEARLY_ALL = 0.75  # If this share of such results is far, the second test is not needed.
 _MANY_CLASSES = 5  # With so many, most searches are taken to be right even if every class has own pictures.
 _SAMPLE = 1024  # A resource bound: rows of the other classes, and own pictures of one class.
 
@@ -43,16 +45,20 @@ def unlike_own(matrix: FeatureMatrix, scorer: ZeroShotScorer | None, usable: np.
         x_mine = unit(matrix.read(mine))
         centre = unit(x_mine.sum(axis=0))
         distances = np.concatenate([1 - unit(matrix.read(block)) @ centre for block in matrix.blocks(found)])
-        nearer, further = np.quantile(1 - x[others] @ centre, [0.25, 0.9]) if others.any() else (0, 2)
+        to_others = 1 - x[others] @ centre
+        nearer, further = np.quantile(to_others, [0.25, 0.9]) if others.any() else (0, 2)
         # The mean of n pictures is itself off, which adds 1 / n.
-        far = distances > _FAR * max(_spread(x_mine, 0 * mine), usual) * (1 + 1 / len(mine))
+        limit = _FAR * max(_spread(x_mine, 0 * mine), usual) * (1 + 1 / len(mine))
+        far = distances > limit
         if scorer and np.median(_gains(scorer, label, mine)) > _DESCRIBED:
             # The name fits the user's pictures, so what it also fits stays, unless that is a second meaning of it.
             far &= (_gains(scorer, label, found) <= 0) | ((distances > further) & of_web.any())
-        mixed = usual > 0 and _spread(unit(matrix.read(found[:_SAMPLE])), 0 * found[:_SAMPLE]) > _MIXED * usual
-        wrong = far & (mixed | (distances > nearer))
-        if len(mine) < _FEWEST:
-            wrong &= wrong.mean() > 0.5 and (mixed or np.median(distances) > _CLEARLY * further)
+        mixed = _show_no_one_thing(unit(matrix.read(found[:_SAMPLE])), x[others], usual)
+        wrong = far & ((distances > nearer) | (mixed and far.mean() > _NEARLY_ALL))
+        # A correction is a picture that the model took for another class. It is no measure of its own class.
+        to_classes = np.bincount(labels[others], to_others)[labels[others]] / np.bincount(labels)[labels[others]]
+        if len(mine) < _FEWEST or (to_classes < limit).any():
+            wrong &= mixed and wrong.mean() > 0.5
         mostly_wrong = wrong.mean() > 0.5
         unlike[found] = far if mostly_wrong else wrong & (distances > _STRAY * np.median(distances[~wrong]))
     return unlike
@@ -64,7 +70,15 @@ def _gains(scorer: ZeroShotScorer, label: int, rows: np.ndarray) -> np.ndarray:
     return np.concatenate([scorer.read(block) @ prompt for block in scorer.matrix.blocks(rows)])
 
 
+def _show_no_one_thing(x: np.ndarray, others: np.ndarray, usual: float) -> bool:
+    return usual > 0 and _spread(x, np.zeros(len(x))) > max(_MIXED * usual, _STRANGERS * _as_spread(x @ others.T))
+
+
 def _spread(x: np.ndarray, labels: np.ndarray) -> float:
-    """The usual cosine distance of a row to its class's mean. Two rows' cosine is the square of that to the mean."""
-    cosines = (x[1:] * x[:-1]).sum(axis=1)[np.diff(labels) == 0]
-    return float(1 - np.sqrt(max(np.median(cosines), 0))) if len(cosines) else 0.0
+    """The usual cosine distance of a row to its class's mean."""
+    return _as_spread((x[1:] * x[:-1]).sum(axis=1)[np.diff(labels) == 0])
+
+
+def _as_spread(cosines: np.ndarray) -> float:
+    """The cosine between two rows of a class is the square of their cosine to its mean."""
+    return float(1 - np.sqrt(max(np.median(cosines), 0))) if cosines.size else 0.0

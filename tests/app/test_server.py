@@ -24,6 +24,12 @@ def test_nothing_is_served_without_the_token(owner, project):
     assert owner.session.job is None
 
 
+def test_the_page_runs_no_head_file(owner, project, tmp_path):
+    (tmp_path / "head.py").write_text("open('ran', 'w')")
+    reply = owner.post("learn", {"head": tmp_path / "head.py"})
+    assert "command line" in reply.text and owner.session.job is None and not (tmp_path / "ran").exists()
+
+
 def test_the_projects_pictures_are_the_only_files_served(owner, project):
     hash = project.rows()[0]["hash"]
     assert owner.http.get(f"{owner.token}/picture?hash={hash}").content == project.picture_path(hash).read_bytes()

@@ -107,7 +107,7 @@ def test_wrong_results_stay_out_where_most_are_right(text):
     assert not any("stay out" in warning for warning in warnings)
 
 
-@pytest.mark.parametrize("own", [["zy"], ["zy", "zw", "junk"]])
+@pytest.mark.parametrize("own", [["zy"], ["car"], ["car"] * 4, ["zy", "zw", "junk"]])
 def test_a_few_odd_corrections_cost_a_class_none_of_its_pictures(own):
-    reasons, _ = with_own(own, ["zx"] * 25, others=("zv", "zu"), text=False)
-    assert set(reasons) == {""}
+    reasons, _ = with_own(own, ["zx"] * 25, others=("zv", "car"), text=False)
+    assert "unlike your pictures" not in reasons
