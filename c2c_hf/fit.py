@@ -164,8 +164,9 @@ def fit(
         stock_head=gda(backbones=1) if novelty and head is fit_gda and len(matrix.columns) > 1 else None,
     )
     can_update = novelty and tuning.head == "gda" and tuning.clean in ("auto", "none") and weights.any()
-    can_update = can_update and not examples.catch_alls
-    return replace(result, summary=_summary(matrix, tuning, drift=0)) if can_update else result
+    if can_update and not examples.catch_alls:
+        return replace(result, summary=_summary(matrix, tuning, drift=0))
+    return result
 
 
 def rows_needed(earlier: Summary) -> int:

@@ -1,8 +1,7 @@
 """Where a class has the user's own pictures, they say what it is. This finds the web pictures that are unlike them.
 
 Such a picture is far from their mean, and hardly nearer to it than the pictures of other classes are. The second test
-spares right pictures when the user's have another style, which puts all the web's far away. Results that show no one
-thing are not spared so.
+spares right pictures when the user's have another style, which puts all the web's far away. Distances are 1 - cosine.
 """
 
 import numpy as np
@@ -12,55 +11,58 @@ from c2c_hf.stats.matrix import FeatureMatrix
 from c2c_hf.stats.zero_shot import ZeroShotScorer
 
 _FAR = 1.5  # Tuned. In multiples of the distance that is expected of one more picture of the class.
+_TOWARD_OTHERS = 0.8  # Tuned. "Hardly nearer" starts this share of the way from that distance to the other classes.
 _STRAY = 2.0  # Tuned. Where most results are right, a wrong one must also be this many times as far as they are.
 _DESCRIBED = 1.0  # In logits: the gain over the blank prompt at which a name fits the user's pictures.
 _FEWEST = 3  # Fewer own pictures may be odd ones, and are taken for corrections.
-# Both tuned. Results show no one thing if they are _MIXED times as spread out as a class usually is, and _STRANGERS
-# times as far from each other as from the pictures of other classes.
-_MIXED, _STRANGERS = 1.6, 0.8
-_NEARLY_ALL = 0.75  # If this share of such results is far, the second test is not needed.
+_MIXED = 1.6  # Tuned. Results are mixed if they are this many times as spread out as a class usually is,
+_STRANGERS = 0.8  # and unrelated if they are also this many times as far from each other as from other classes.
+_NEARLY_ALL = 0.75  # If this share of mixed results is far, the second test is not needed.
 _MANY_CLASSES = 5  # With so many, most searches are taken to be right even if every class has own pictures.
-_SAMPLE = 1024  # A resource bound: rows of the other classes, and own pictures of one class.
+_SAMPLE = 1024  # A resource bound: rows from which each mean or spread is estimated.
 
 
 def unlike_own(matrix: FeatureMatrix, scorer: ZeroShotScorer | None, usable: np.ndarray) -> np.ndarray:
     own, unlike = matrix.examples.labelled[matrix.order], np.zeros(len(matrix), bool)
     web = usable & ~own
-    owns, founds = (np.bincount(matrix.labels, rows & matrix.changed, matrix.classes) for rows in (own, web))
-    if not len(judged := np.flatnonzero(owns * founds)):
+    has_own, has_web = (np.bincount(matrix.labels, rows, matrix.classes) > 0 for rows in (own, web))
+    if not len(judged := np.flatnonzero(has_own & has_web & matrix.statistics.changed)):
         return unlike
 
     # Own pictures often share one backdrop, so the web's are the fairer yardstick.
-    sample = matrix.sample(web | (own & (np.bincount(matrix.labels, web, matrix.classes) == 0)[matrix.labels]), _SAMPLE)
+    sample = matrix.sample(web | (own & ~has_web[matrix.labels]), _SAMPLE)
     x, labels = unit(matrix.read(sample)), matrix.labels[sample]
-    plain = np.bincount(matrix.labels, own, matrix.classes)[labels] == 0
-    if not plain.any() and matrix.classes >= _MANY_CLASSES:
-        plain = web[sample]
+    plain = ~has_own[labels] if not has_own[labels].all() or matrix.classes < _MANY_CLASSES else web[sample]
     usual = _spread(x[plain], labels[plain])
     for label in judged.tolist():
         members = matrix.of_class(label)
         mine, found = members[own[members]][:_SAMPLE], members[web[members]]
         of_web = (labels != label) & web[sample]
         others = of_web if of_web.any() else labels != label
-        x_mine = unit(matrix.read(mine))
+        x_mine, x_found = unit(matrix.read(mine)), unit(matrix.read(found[:_SAMPLE]))
         centre = unit(x_mine.sum(axis=0))
         distances = np.concatenate([1 - unit(matrix.read(block)) @ centre for block in matrix.blocks(found)])
         to_others = 1 - x[others] @ centre
-        nearer, further = np.quantile(to_others, [0.25, 0.9]) if others.any() else (0, 2)
-        # The mean of n pictures is itself off, which adds 1 / n.
-        limit = _FAR * max(_spread(x_mine, 0 * mine), usual) * (1 + 1 / len(mine))
+        low, median, high = np.quantile(to_others, [0.25, 0.5, 0.9]) if others.any() else (0, 0, 0)
+
+        expected = max(_spread(x_mine), usual) * (1 + 1 / len(mine))  # The mean of n pictures is itself off.
+        limit = min(_FAR * expected, (1 + expected) / 2)  # Unrelated pictures are no further than about 1.
         far = distances > limit
         if scorer and np.median(_gains(scorer, label, mine)) > _DESCRIBED:
             # The name fits the user's pictures, so what it also fits stays, unless that is a second meaning of it.
-            far &= (_gains(scorer, label, found) <= 0) | ((distances > further) & of_web.any())
-        mixed = _show_no_one_thing(unit(matrix.read(found[:_SAMPLE])), x[others], usual)
-        wrong = far & ((distances > nearer) | (mixed and far.mean() > _NEARLY_ALL))
-        # A correction is a picture that the model took for another class. It is no measure of its own class.
+            far &= (_gains(scorer, label, found) <= 0) | ((distances > high) & of_web.any())
+        wrong = far & (distances > min(low, expected + _TOWARD_OTHERS * (median - expected)))
+        mixed = _spread(x_found) > _MIXED * usual > 0
+        mostly_wrong = wrong.mean() > 0.5 or (mixed and far.mean() > _NEARLY_ALL)
+
+        # A correction is a picture that looks like another class, so it can only expose results that are junk.
         to_classes = np.bincount(labels[others], to_others)[labels[others]] / np.bincount(labels)[labels[others]]
-        if len(mine) < _FEWEST or (to_classes < limit).any():
-            wrong &= mixed and wrong.mean() > 0.5
-        mostly_wrong = wrong.mean() > 0.5
-        unlike[found] = far if mostly_wrong else wrong & (distances > _STRAY * np.median(distances[~wrong]))
+        if len(mine) < _FEWEST:
+            counts = mostly_wrong and mixed and _spread(x_found) > _STRANGERS * _as_spread(x_found @ x[others].T)
+        else:
+            counts = (to_classes > limit).all() or (mostly_wrong and mixed)
+        if counts:
+            unlike[found] = far if mostly_wrong else wrong & (distances > _STRAY * np.median(distances[~wrong]))
     return unlike
 
 
@@ -70,13 +72,10 @@ def _gains(scorer: ZeroShotScorer, label: int, rows: np.ndarray) -> np.ndarray:
     return np.concatenate([scorer.read(block) @ prompt for block in scorer.matrix.blocks(rows)])
 
 
-def _show_no_one_thing(x: np.ndarray, others: np.ndarray, usual: float) -> bool:
-    return usual > 0 and _spread(x, np.zeros(len(x))) > max(_MIXED * usual, _STRANGERS * _as_spread(x @ others.T))
-
-
-def _spread(x: np.ndarray, labels: np.ndarray) -> float:
-    """The usual cosine distance of a row to its class's mean."""
-    return _as_spread((x[1:] * x[:-1]).sum(axis=1)[np.diff(labels) == 0])
+def _spread(x: np.ndarray, labels: np.ndarray | None = None) -> float:
+    """The usual distance of a row to its class's mean. Without `labels`, all rows are of one class."""
+    cosines = (x[1:] * x[:-1]).sum(axis=1)
+    return _as_spread(cosines if labels is None else cosines[np.diff(labels) == 0])
 
 
 def _as_spread(cosines: np.ndarray) -> float:

@@ -148,7 +148,7 @@ def hub_id(value: object) -> str | None:
 
 def public_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Also the filter for a stranger's settings, which must not name a folder here or lift a guard."""
-    public = {}
+    public: dict[str, Any] = {}
     for name in EXPORTED_SETTINGS:
         value = settings.get(name)
         values = list(value) if isinstance(value, list | tuple) and name in ("suffix", "backbone") else [value]
