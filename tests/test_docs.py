@@ -20,6 +20,7 @@ BREEDS = {"bengal": "red", "bombay": "green", "maine coon": "blue", "sphynx": "y
 def readers_folder(tmp_path, monkeypatch, colours, small_backbone):
     for name, colour in BREEDS.items():
         colours.results[name] = colours.results[f"{name} cat"] = [f"/{colour}/{index}.jpg" for index in range(10)]
+    colours.results["cat"] = [f"/{colour}/{index}.jpg" for index in range(20, 24) for colour in BREEDS.values()]
     colours.results["black bombay cat breed"] = [f"/green/{index}.jpg" for index in range(10, 15)]
     for first, folder in enumerate(["holiday", "test", "my-photos"], 5):
         class_folders(tmp_path / folder, BREEDS, count=2, first=100 * first)

@@ -2,6 +2,7 @@
 
 from c2c_hf.core import advice
 from c2c_hf.core.classlist import class_key
+from c2c_hf.core.messages import C2CError
 from c2c_hf.project.collecting import Collector, Task
 from c2c_hf.project.store import Category
 from c2c_hf.search.queries import names_a_style
@@ -25,6 +26,11 @@ def collect_other(collector: Collector, named: Task, other: Category) -> Task:
     task = Task(other, other.searches[-1])
     collector.collect([task])
     found = {hit.query for hit, outcome in collector.store.so_far(other.id) if outcome.picture}
+    if not (found or task.failures or collector.pipeline.searcher.failed):
+        raise C2CError(
+            f"A model of {name!r} alone needs pictures of other things, and the search found none. Name a second "
+            f"class too, or {advice.OTHER_ENGINE}."
+        )
     if found and not (task.local or found & {*siblings, *(() if kind else neighbours)}):
         collector.warnings.append(
             f"{other.name!r} has no pictures of things that resemble {name!r}, so those may be taken for it; "

@@ -72,3 +72,8 @@ def test_catch_alls_are_chosen_remembered_and_rebuilt(web):
     again = Project("again")
     again.rebuild("links", backbone=web.backbone, allow_private_hosts=True)
     assert again.settings.catch_all == ["misc"]
+
+
+def test_one_name_is_refused_where_nothing_else_can_be_found(small_backbone):
+    with pytest.raises(C2CError, match="needs pictures of other things"):
+        Project("project").learn("red", engine=f"folder:{class_folders(Path('web'), ['red'])}", backbone=small_backbone)
