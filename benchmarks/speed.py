@@ -142,7 +142,7 @@ def embeddings() -> Iterator[Line]:
 
 
 def defaults() -> Iterator[Line]:
-    archive = subprocess.check_output(["git", "archive", RELEASED, "c2c_hf"], cwd=HERE.parent)
+    archive = subprocess.check_output(["git", "archive", RELEASED], cwd=HERE.parent)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(released := scratch / RELEASED, filter="data")
     names, runs = names_in("cats/web"), []
