@@ -32,7 +32,8 @@ def main() -> None:
     if not project.classes:
         classes = args.classes + 1  # `build` leaves the last one out.
         build(args.folder, World(classes * args.pictures, classes, hard=True))
-    project.retrain()
+    if not project.model_path.exists():
+        project.retrain()
     seconds = defaultdict(list)
 
     def timed(name, act, condition=PICTURES_ARE_IN):

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 from c2c_hf import Project
 from tests.app.conftest import app_on, choose, follow, learn, open_tab, photos, press, run_job
+from tests.support.npm import loopback_registry
 from tests.support.web import class_folders, picture
 
 MARKUP, FORMULA, TEMPLATE = "<img src=x>", "=1+1", "${6*7} {{x}} `a` &amp;"
@@ -202,7 +203,7 @@ def test_classes_and_own_photos(visit, project, tmp_path):
         assert not any(address.split("/")[3] in row["url"] for row in project.rows())
 
 
-def test_try_results_and_ship(visit, project, tmp_path):
+def test_try_and_results(visit, project, tmp_path):
     with app_on(project.path) as address:
         page = visit(address + "try")
         choose(page, {"IMG_0001.HEIC": heic("green")})
@@ -241,6 +242,7 @@ def test_try_results_and_ship(visit, project, tmp_path):
         open_tab(page, "Results")
         expect(page.locator("#tested")).to_contain_text(f"on 6 pictures of “{test}”")
         expect(page.locator("#figures")).to_contain_text("Left out 3 pictures of 'yellow'")
+        expect(page.locator("#figures")).to_contain_text("Of the classes that it never learned")
 
         (test / "red" / "really blue.jpg").write_bytes(picture("blue", 300))
         press(page, "Upload test photos")
@@ -256,12 +258,17 @@ def test_try_results_and_ship(visit, project, tmp_path):
         page.reload()
         expect(page.locator("#tested")).to_contain_text("has not been tested")
 
-        open_tab(page, "Ship")
-        run_job(page, lambda: press(page.get_by_role("region", name="ONNX model"), "Prepare"), "Prepared")
-        with page.expect_download() as download:
-            page.get_by_role("link", name="Download project-onnx.zip").click()
-        with zipfile.ZipFile(download.value.path()) as archive:
-            assert archive.testzip() is None and "project-onnx/model.onnx" in archive.namelist()
+
+def test_ship(visit, project):
+    offers = {"ONNX model": "onnx/model.onnx", "Web page": "web/index.html", "Links": "links/README.md"}
+    with loopback_registry(), app_on(project.path) as address:
+        page = visit(address + "ship")
+        for title, file in offers.items():
+            run_job(page, page.get_by_role("region", name=title).get_by_role("button").click, "Prepared")
+            with page.expect_download() as download:
+                page.get_by_role("link", name="Download").click()
+            with zipfile.ZipFile(download.value.path()) as archive:
+                assert archive.testzip() is None and f"project-{file}" in archive.namelist()
         page.get_by_label("Name on the Hub").fill("user/colours")
         run_job(page, lambda: press(page, "See what a push would send"), "Listed")
         expect(page.locator("#pushed")).to_contain_text("c2c push user/colours")

@@ -5,10 +5,7 @@ import hashlib
 import io
 import json
 import mimetypes
-import os
-import sys
 import tarfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,10 +21,10 @@ from c2c_hf.export import web
 from tests.app.conftest import browser, visit  # noqa: F401
 from tests.support.backbones import blotches
 from tests.support.hub import loopback_hub
+from tests.support.npm import ARCHIVE_PATH, loopback_registry
 from tests.support.server import Reply, serve
 from tests.support.web import class_folders, picture
 
-ARCHIVE_PATH = f"/onnxruntime-web/-/{web.ARCHIVE}"
 MARKUP = "<img src=x onerror=alert(1)>"
 # Keeps the last picture that the page gave to the model.
 RECORD_PIXELS = """() => {
@@ -79,16 +76,11 @@ def test_the_runtime_is_downloaded_once_and_only_if_its_checksum_is_right(tmp_pa
 @pytest.fixture(scope="module")
 def project(tmp_path_factory, small_backbone):
     """With the real runtime to be had from a loopback registry."""
-    archive = Path(sys.prefix, web.ARCHIVE)
-    if not archive.exists():
-        missing = f"no {archive}, which `python bootstrap.py test` fetches with npm"
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(missing)
     folder = tmp_path_factory.mktemp("web")
     project = Project(folder / "project")
     project.learn(["red", "green", "blue"], engine=f"folder:{class_folders(folder / 'web')}", backbone=small_backbone)
     project.rename("blue", MARKUP)
-    with serve({ARCHIVE_PATH: archive.read_bytes()}) as registry, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("npm_config_registry", registry.url)
+    with loopback_registry():
         yield project
 
 
