@@ -27,11 +27,19 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Page(Generic[Item]):
-    """One page of a long list. Pages count from 1."""
+    """`size` items of a long list, from the one at `start`."""
 
-    items: Sequence[Item]
-    number: int
-    pages: int
+    all: Sequence[Item]
+    start: int
+    size: int
+
+    @property
+    def items(self) -> Sequence[Item]:
+        return self.all[self.start : self.end]
+
+    @property
+    def end(self) -> int:
+        return min(self.start + self.size, len(self.all))
 
 
 @dataclass
@@ -55,9 +63,8 @@ class Call:
         return self.values.get(name, "").strip()
 
     def page_of(self, items: Sequence[Item], size: int) -> Page[Item]:
-        pages, asked = max(-(-len(items) // size), 1), self.text("page")[:9]
-        number = min(max(int(asked) if asked.isdecimal() else 1, 1), pages)
-        return Page(items[(number - 1) * size : number * size], number, pages)
+        start = int(asked) if (asked := self.text("start")[:9]).isdecimal() else 0
+        return Page(items, start if start < len(items) else max(len(items) - size, 0), size)
 
     def link(self, **changes: object) -> str:
         """To this same page, with some of the address's values changed. None takes one out."""

@@ -22,16 +22,15 @@ _USUAL_SET = "my photos"
 
 
 def matrix(cells: Sequence[Cell]) -> dict[str, Any]:
-    """Of many classes, those in the most mistakes. Each row's size still counts all of its pictures."""
+    """Of many classes, those of the largest mistakes. Each row's size still counts all of its pictures."""
     sizes: Counter[str] = Counter()
-    mistakes: Counter[str] = Counter()
-    for true, said, count in cells:
+    for true, _, count in cells:
         sizes[true] += count
-        for name in (true, said):
-            mistakes[name] += count * (true != said)
+    worst_first = sorted(cells, key=lambda cell: (cell[0] == cell[1], -cell[2]))
+    names = list(dict.fromkeys(name for true, said, _ in worst_first for name in (true, said)))
     return {
-        "names": sorted((name for name, _ in mistakes.most_common(_MOST_IN_MATRIX)), key=str.casefold),
-        "classes": len(mistakes),
+        "names": sorted(names[:_MOST_IN_MATRIX], key=str.casefold),
+        "classes": len(names),
         "sizes": sizes,
         "counts": {(true, said): count for true, said, count in cells},
         "confused": most_confused(cells),

@@ -2,6 +2,8 @@
 
 from typing import TypedDict
 
+from starlette.responses import RedirectResponse, Response
+
 from c2c_hf.app import jobs
 from c2c_hf.app.markup import Call
 from c2c_hf.core.messages import C2CError, counted, listed
@@ -20,9 +22,13 @@ class _View(TypedDict):
     unapplied: int
 
 
-def show(call: Call) -> str:
+def show(call: Call) -> str | Response:
     view, rows = _view(call)
     page = call.page_of(call.project.review.by_likeness(rows, view["like"]) if view["like"] else rows, _A_PAGE)
+    if key := call.text("at"):
+        # Decisions take pictures out of the list's front, so the next page is found by its first picture.
+        start = next((index for index, row in enumerate(page.all) if row["key"] == key), page.start)
+        return RedirectResponse(call.link(at=None, start=start))
     return call.render("review", **view, page=page, as_chips=len(view["names"]) <= _MOST_CHIPS)
 
 

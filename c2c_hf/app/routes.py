@@ -1,6 +1,6 @@
 """Every address of the app, who may open it, and how a refusal is sent.
 
-All but the first page and the static files lie under a secret token, as in `/TOKEN/review?class=fox&page=2`. It is
+All but the first page and the static files lie under a secret token, as in `/TOKEN/review?class=fox&start=48`. It is
 in the path because a Space is shown in a frame, where browsers refuse cookies. Links are relative, and so keep it.
 """
 

@@ -211,7 +211,7 @@ def test_try_and_results(visit, project, tmp_path):
         expect(page.locator(".answer img")).to_have_js_property("naturalWidth", 64)
         expect(page.locator(".nearest b")).to_have_text(["green"] * 6)
         choose(page, photos("red", 98) | {"zip.jpg": b"no picture"})
-        expect(page.locator("#tried figcaption b")).to_contain_text(["red", "Could not be read", "green"])
+        expect(page.locator("#tried figcaption b")).to_contain_text(["red", "Unreadable", "green"])
         page.locator("body").evaluate(TRANSFER, ["paste", list(picture("blue", 99))])
         expect(page.locator(".verdict")).to_have_text("blue")
         press(page, "Webcam")

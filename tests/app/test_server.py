@@ -59,9 +59,16 @@ def test_the_count_of_unapplied_changes_outlives_a_restart(owner, connect, proje
 
 def test_the_address_holds_the_class_and_the_page(owner, project, monkeypatch):
     monkeypatch.setattr("c2c_hf.app.review_tab._A_PAGE", 5)
-    keys = [row["key"] for row in project.review.arranged("blue")["kept"]]
-    for page, expected in (("2", keys[5:10]), ("99", keys[10:]), ("²", keys[:5])):
-        assert re.findall('<figure id="(.+?)"', owner.get("review", **{"class": "blue", "page": page})) == expected
+    keys, cards = [row["key"] for row in project.review.arranged("blue")["kept"]], re.compile('<figure id="(.+?)"')
+    for start, expected in (("5", keys[5:10]), ("99", keys[-5:]), ("²", keys[:5])):
+        page = owner.get("review", **{"class": "blue", "start": start})
+        assert cards.findall(page) == expected
+
+    # No picture is skipped when those before it have left the list.
+    for action, key in zip(("drop", "drop", "keep"), keys, strict=False):
+        owner.post("decide", {"action": action, "picture": f"{key} blue"})
+    following = re.search('rel="next" href="(.+?)"', page)[1]
+    assert cards.findall(owner.http.get(f"{owner.token}/{following}", follow_redirects=True).text) == keys[5:10]
 
 
 def test_a_download_belongs_to_the_model_that_is_there_now(owner, project):
