@@ -245,14 +245,6 @@ def cleaners_table():
     line("cleanlab", *(dropped[kinds == kind].mean() for kind in range(3)), accuracy)
 
 
-def none_of_these_table():
-    header("Model", 'Junk given "none of these"', "Cats answered")
-    cases = {"cats": cats(), "cats, dinov2-small": replace(cats(), backbones=DINO), "made-up names": renamed(cats(), 1)}
-    for title, case in cases.items():
-        unknown = fit(case.examples(), Tuning()).novelty.is_unknown
-        line(title, unknown(case.features(junk())).mean(), 1 - unknown(case.features(case.test_pictures)).mean())
-
-
 def adapt_table():
     """Each half of the test pictures is classified by a model adapted to the other half, or to a part of it."""
     from c2c_hf.adapt import adapt_fit
@@ -276,7 +268,6 @@ TABLES = {
     "own": own_table,
     "backbones": backbones_table,
     "cleaners": cleaners_table,
-    "none-of-these": none_of_these_table,
     "adapt": adapt_table,
 }
 

@@ -6,6 +6,7 @@ No test split is read. Each case is fitted on two thirds of its pictures and jud
 thirds. On the scrapes the held-out labels are the search's, so some are wrong and no setting can reach 100. In
 flowers102/train they are right, and only the training part gets wrong labels and junk. The last two columns are for
 "none of these": the held-out pictures that get an answer, and the unseen junk that gets none, as means over the cases.
+none_of_these.py varies the constants of that detector.
 """
 
 import argparse
@@ -45,13 +46,6 @@ VARIED = {
     },
     "stats.gda": {"_SHRINKAGE": ((0.3, 0.4), (0.8, 0.9))},
     "stats.zero_shot": {"_KNOWN": (0.75, 3), "_DISTINCTIVE": (1.25, 5)},
-    "stats.ood": {
-        "_POWERS": ((2.5, 3.5), (3.6, 5.5)),
-        "_DESCRIBED": (-1, 2),
-        "_UNMATCHED": (0.005, 0.03),
-        "_MATCH": (0.3, 0.5),
-        "_NAMED": (0.2, 0.5),
-    },
     "train.heads.gda": {
         "_SHRINKAGES": ((0.1, 0.4, 0.8), (0.4, 0.8, 0.98)),
         "_IGNORED": (10, 1000),

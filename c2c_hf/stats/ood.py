@@ -11,7 +11,7 @@ The first turns away unrelated pictures. The second turns away siblings, such as
 lie near every class, but lack what sets any one class apart from the others.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -30,17 +30,19 @@ STRICTEST = 5
 # `least_match` and `least_gain`.
 _COSINE_STEP, _TOPIC_STEP, _MATCH_STEP = 0.08, 0.75, 0.125
 
-# Tuned. `least_cosine` is the usual cosine of a picture to its class's mean, to this power: the first with a backbone
-# that reads text, whose features all share a direction, and the second without.
-_POWERS = (3.0, 4.5)
+# Tuned. The least cosine to a class's mean is the usual one to a power. The first is for a class that text describes,
+# since text then vouches for its odd pictures, and the second for other classes. The third holds if no backbone reads
+# text: the features of such backbones have no common direction that lifts every cosine.
+_POWERS = (2.2, 3.0, 4.5)
 _TIGHTEST = 0.92  # A higher usual cosine comes from near-copies, which say nothing of how far a class reaches.
 _DESCRIBED = 0.5  # Tuned. The gain in logits over the blank prompt at which a name describes a picture.
-_UNMATCHED = 0.015  # Tuned. The most that `least_match` may turn away of the kept pictures.
+_UNMATCHED = 0.025  # Tuned. The most that `least_match` may turn away of the kept pictures.
 _MATCH = 0.4  # Tuned. The highest `least_match`, which leaves room for pictures unlike the web's.
-_NAMED = 0.3  # Tuned. `least_gain`.
-_LEAST_USUAL_GAIN = 2.0  # In logits. Dividing by less would make much of a name that hardly describes its class.
+_NAMED = 0.2  # Tuned. `least_gain`.
+_LEAST_USUAL_GAIN = 2.0  # In logits. A name that gains less on its class's usual picture hardly describes it.
 _PRIOR_PICTURES = 5  # A class's usual value is shrunk toward that of all classes, which counts as so many pictures.
 _SAMPLE = 4000  # A resource bound: rows from which the thresholds are estimated.
+_BLOCK_ROWS = 512  # A resource bound: pictures that are scored against every class at once.
 
 
 def _absent() -> np.ndarray:
@@ -63,7 +65,7 @@ class OodDetector:
     bias: np.ndarray = field(default_factory=_absent)
     gains: np.ndarray = field(default_factory=_absent)
     least_match: float = 0.0
-    least_gain: float = _NAMED
+    least_gain: float = 0.0
 
     @classmethod
     def fit(cls, matrix: FeatureMatrix, weights: np.ndarray) -> Self:
@@ -74,43 +76,83 @@ class OodDetector:
         topics = scorer.topics(known) if scorer else _absent()
         centres = unit(means[matrix.class_place])
         detector = cls(matrix.scale, centres, -1.0, topics, scorer.backbone if scorer else 0, _DESCRIBED)
-        rows = matrix.sample((weights > 0) & (counts[matrix.labels] - weights > 1e-3), _SAMPLE, _PRIOR_PICTURES)
-        if not len(rows):  # With one picture a class, nothing says how far a class reaches.
-            return detector
-
         # Each picture is compared with the classes as they would be without it, as a new picture would be.
-        x, labels, own = matrix.read(rows), matrix.labels[rows], (np.arange(len(rows)), matrix.labels[rows])
-        cosines = (unit(x) * unit(counts[labels, None] * means[labels] - weights[rows, None] * x)).sum(axis=1)
-        # The lower quartile of the classes, so that tight classes of studio photos do not set the bar for loose ones.
-        usual = np.clip(np.quantile(_medians(cosines, labels), 0.25), 0, _TIGHTEST)
-        detector = replace(detector, least_cosine=float(usual ** _POWERS[scorer is None]))
-        if np.count_nonzero(counts) < 2:  # There is no other class to be set apart from.
-            return detector
+        rows = matrix.sample((weights > 0) & (counts[matrix.labels] - weights > 1e-3), _SAMPLE)
+        if len(rows):  # With one picture a class, nothing says how far a class reaches.
+            detector = detector._with_least_cosine(matrix, weights, rows, scorer)
+            if np.count_nonzero(counts) > 1:
+                detector = detector._with_matching(matrix, weights, rows, scorer if known.any() else None, known)
+        return detector
 
-        gda = Gda.fit(matrix, weights, "kept")
-        logits = gda.leave_one_out(x, labels, weights[rows])
-        logits -= logits.mean(axis=1, keepdims=True)
-        usual_logits = _usual(logits[own], labels, matrix.classes)
+    def _with_least_cosine(
+        self, matrix: FeatureMatrix, weights: np.ndarray, rows: np.ndarray, scorer: ZeroShotScorer | None
+    ) -> Self:
+        (means, counts), labels = class_means(matrix, weights, "kept"), matrix.labels[rows]
+
+        def cosines(block: np.ndarray) -> np.ndarray:
+            x, own = matrix.read(block), matrix.labels[block]
+            return (unit(x) * unit(counts[own, None] * means[own] - weights[block, None] * x)).sum(axis=1)
+
+        # The lower quartile of the classes, so that tight classes of studio photos do not set the bar for loose ones.
+        usual = np.clip(np.quantile(_medians(_in_blocks(matrix, rows, cosines), labels), 0.25), 0, _TIGHTEST)
+        loose, described = _POWERS[1 if scorer else 2], np.zeros(matrix.classes, bool)
+        if scorer and self.topics.size:
+            gains = _in_blocks(matrix, rows, lambda block: (scorer.read(block) @ self.topics.T).max(axis=1))
+            described[np.unique(labels)] = _medians(gains, labels) > _LEAST_USUAL_GAIN
+        # There is one threshold, so a class gets a stricter one by a shorter centre.
+        lengths = np.where(described, usual ** (loose - _POWERS[0]), 1).astype(np.float32)[matrix.class_place, None]
+        return replace(self, centres=self.centres * lengths, least_cosine=float(usual**loose))
+
+    def _with_matching(
+        self,
+        matrix: FeatureMatrix,
+        weights: np.ndarray,
+        rows: np.ndarray,
+        scorer: ZeroShotScorer | None,
+        known: np.ndarray,
+    ) -> Self:
+        gda, labels = Gda.fit(matrix, weights, "kept"), matrix.labels[rows]
+
+        def logits(block: np.ndarray) -> np.ndarray:
+            left_out = gda.leave_one_out(matrix.read(block), matrix.labels[block], weights[block])
+            return left_out - left_out.mean(axis=1, keepdims=True)
+
+        def own_logit_and_variance(block: np.ndarray) -> np.ndarray:
+            each = logits(block)
+            return np.column_stack([each[np.arange(len(block)), matrix.labels[block]], each.var(axis=1)])
+
+        own_logits, variances = _in_blocks(matrix, rows, own_logit_and_variance).T
+        usual = _usual(own_logits, labels, matrix.classes)
         # The floors are for classes that overlap, whose usual logit is about 0.
-        usual_logits = np.maximum(usual_logits, max(0.3 * usual_logits.mean(), 0.1 * logits.std(), 1e-6))
-        factors = (np.where(known, 0.5, 1) * (counts > 0) / usual_logits).astype(np.float32)
+        usual = np.maximum(usual, max(0.3 * usual.mean(), 0.1 * variances.mean() ** 0.5, 1e-6))
+        factors, gains = (np.where(known, 0.5, 1) * (gda.counts > 0) / usual).astype(np.float32), _absent()
+        if scorer:
+            names = (scorer.named - scorer.kind) * known[:, None]
+            own = _in_blocks(matrix, rows, lambda block: (scorer.read(block) * names[matrix.labels[block]]).sum(axis=1))
+            usual = np.maximum(_usual(own, labels, matrix.classes), _LEAST_USUAL_GAIN)
+            gains = (names / usual[:, None]).astype(np.float32)
+
+        def matches(block: np.ndarray) -> np.ndarray:
+            return (logits(block) * factors + (scorer.read(block) @ gains.T / 2 if scorer else 0)).max(axis=1)
+
+        rare = np.quantile(_in_blocks(matrix, rows[:: len(rows) // _SAMPLE or 1], matches), _UNMATCHED, method="lower")
         weight, bias = (part - part.mean(axis=0) for part in gda.affine())
-        matches, gains = logits * factors, _absent()
-        if scorer and known.any():
-            gains, aligned = (scorer.named - scorer.kind) * known[:, None], scorer.read(rows)
-            usual_gains = _usual((aligned * gains[labels]).sum(axis=1), labels, matrix.classes)
-            gains = (gains / np.maximum(usual_gains, _LEAST_USUAL_GAIN)[:, None]).astype(np.float32)
-            matches += aligned @ gains.T / 2
         return replace(
-            detector,
+            self,
             weight=weight * factors[:, None],
             bias=(bias - weight @ gda.centre) * factors,
             gains=gains,
-            least_match=min(float(np.quantile(matches.max(axis=1), _UNMATCHED, method="lower")), _MATCH),
+            least_match=min(float(rare), _MATCH),
+            least_gain=_NAMED,
         )
 
     def familiarity(self, features: Sequence[Features]) -> np.ndarray:
         """For each picture, the highest strictness at which it is answered."""
+        rows = np.arange(len(features[0].vectors))
+        blocks = np.array_split(rows, len(rows) // _BLOCK_ROWS + 1)
+        return np.concatenate([self._familiarity([part.take(block) for part in features]) for block in blocks])
+
+    def _familiarity(self, features: Sequence[Features]) -> np.ndarray:
         x, t = joined(features) * self.scale, unit(aligned_vectors(features[self.text_backbone]))
 
         def levels(values: np.ndarray, least: float, step: float) -> np.ndarray:
@@ -143,6 +185,10 @@ class OodDetector:
         later |= {name: arrays[name].item() for name in ("least_topic", "least_match", "least_gain") if name in arrays}
         least, backbone = arrays["least_cosine"].item(), arrays["reader"].item()
         return replace(cls(arrays["scale"], arrays["centres"], least, arrays["topics"], backbone), **later)  # type: ignore[arg-type]
+
+
+def _in_blocks(matrix: FeatureMatrix, rows: np.ndarray, values: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    return np.concatenate([values(block) for block in matrix.blocks(rows)])
 
 
 def _medians(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
