@@ -64,9 +64,10 @@ _FIELDS = {
     "suffix": _Field(join_names, split_names),
     "per_class": _Field(),
     "avoid": _Field(join_names, split_names),
+    "catch_all": _Field(join_names, lambda text: ["", *split_names(text)]),  # "" forgets the earlier ones.
     "engine": _Field("\n".join, _lines),
     "licence": _Field(),
-    "labelled": _Field("\n".join, lambda text: ["", *map(unquoted, _lines(text))]),  # "" forgets the earlier ones.
+    "labelled": _Field("\n".join, lambda text: ["", *map(unquoted, _lines(text))]),
     "quality": _Field(read=lambda text: text or None),
     "backbone": _Field("\n".join, lambda text: [unquoted(line) for line in _lines(text)] or None),
     "head": _Field(read=_built_in),

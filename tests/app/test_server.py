@@ -100,6 +100,12 @@ def test_a_page_that_was_read_before_a_job_ended_does_not_say_that_it_has(owner,
     assert "Retrained in" in owner.get("learn")
 
 
+def test_a_list_in_the_settings_is_replaced_and_the_others_stay(owner, project):
+    before = project.settings
+    assert "Learned" in owner.job("learn", {"catch_all": "blue"})
+    assert (project.settings.catch_all, project.settings.engine) == (["blue"], before.engine)
+
+
 def test_advice_is_in_the_pages_words(owner):
     said = owner.job("learn", {"names": "nothing at all"})
     assert "try another kind of thing, or another engine under Settings" in said and "--" not in said
