@@ -19,6 +19,8 @@ def collect_other(collector: Collector, named: Task, other: Category) -> Task:
     name, (kind, neighbours) = named.category.name, _kinds(collector, named)
     siblings = [words.format(kind) for words in _SIBLINGS] if kind else []
     queries = [words for words in dict.fromkeys([*siblings, *neighbours, *_UNRELATED]) if words != class_key(name)]
+    if (engines := collector.settings.engine) and all(spec.startswith("folder:") for spec in engines):
+        queries = [other.name]  # A folder answers by the label, so no other words may be given the credit.
     step, since, until = named.search["step"], named.search["since"], named.search["until"]
     other.searches.append(
         {"step": step, "suffixes": [], "queries": queries, "since": since, "until": until, "count": _COUNT}

@@ -54,6 +54,7 @@ def test_other_takes_the_other_classes_of_a_folder_or_table(small_backbone, engi
         ["blue", "green", "yellow"] * 2
     )
     assert [each["label"] for each in project.predict([picture("red", 50), picture("blue", 50)])] == ["red", "other"]
+    assert engine != "folder:web" or project.record()["classes"]["other"]["queries"] == ["other"]
     tested = project.evaluate(class_folders(Path("test"), count=2, first=60))
     assert tested["pictures"] == 8 and tested["per_class"].keys() == {"red", "other"}
 
