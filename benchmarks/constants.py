@@ -46,16 +46,17 @@ VARIED = {
     },
     "stats.gda": {"_SHRINKAGE": ((0.3, 0.4), (0.8, 0.9))},
     "stats.zero_shot": {"_KNOWN": (0.75, 3), "_DISTINCTIVE": (1.25, 5)},
+    "train.heads.experts": {"_SHRINKAGES": ((0.1, 0.4, 0.8), (0.4, 0.8, 0.98)), "_IGNORED": (10, 1000)},
     "train.heads.gda": {
-        "_SHRINKAGES": ((0.1, 0.4, 0.8), (0.4, 0.8, 0.98)),
-        "_IGNORED": (10, 1000),
-        "_WRONG_LABELS": (0.01, 0.25),
         "_TOWARD_NAMES": (0.003, 0.03),
         "_TEXT_BACKBONE": (1, 20),
         "_BESIDE_NAMES": (0.3, 2),
         "_LEAD": (2, 8),
         "_PRIOR_PICTURES": (2, 20),
+        "_PENALTY": (0.05, 0.5),
+        "_OTHER_DIRECTIONS": (0.2, 1),
     },
+    "train.heads.logistic": {"_WRONG_LABELS": (0.01, 0.25)},
 }
 # The folder, the suffix, whether the text encoder is used, and whether noise is added.
 CASES = {

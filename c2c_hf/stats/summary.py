@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 # Raise it when a statistic changes its name or meaning. Older summaries then lead to a full fit.
-VERSION = 2
+VERSION = 3
 
 
 class NeedsFullFit(Exception):

@@ -2,6 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 from c2c_hf.core.examples import Features
@@ -12,7 +14,8 @@ from c2c_hf.fit import Tuning, fit
 from c2c_hf.stats.gda import Gda
 from c2c_hf.stats.matrix import FeatureMatrix
 from c2c_hf.stats.zero_shot import prompt
-from c2c_hf.train.heads.gda import _Own, minimise
+from c2c_hf.train.heads.experts import OwnBoost
+from c2c_hf.train.heads.logistic import log_loss, minimise, residual_regression
 from tests.clean.world import BREEDS, TEXT, clean_results, direction, encode, pictures, recall, scrape
 from tests.support.examples import accuracy, blobs
 
@@ -43,6 +46,33 @@ def test_minimise_solves_a_least_squares_problem():
     a, b = generator.normal(size=(30, 8)), generator.normal(size=30)
     found = minimise(lambda x: (float(((a @ x - b) ** 2).sum()), 2 * a.T @ (a @ x - b)), np.zeros(8))
     assert found == pytest.approx(np.linalg.lstsq(a, b)[0], abs=0.01)
+
+
+@given(st.integers(0, 10_000), st.integers(2, 6))
+def test_the_gradient_of_the_log_loss_is_its_slope(seed, classes):
+    generator = np.random.default_rng(seed)
+    logits, step = 3 * generator.normal(size=(2, 5, classes))
+    rows = generator.integers(classes, size=5), generator.random(5)
+    slope = (log_loss(logits + 1e-6 * step, *rows)[0] - log_loss(logits - 1e-6 * step, *rows)[0]) / 2e-6
+    assert np.vdot(log_loss(logits, *rows)[1], step) == pytest.approx(slope, abs=1e-4)
+
+
+def test_a_residual_regression_repairs_its_offsets_through_the_given_classes_alone():
+    examples = blobs(2, 50)
+    x, labels, logits = examples.features[0].vectors, examples.labels, np.float32([[2, 0]] * 100)
+    logits[:, [1]] += x @ residual_regression(x, logits, labels, np.ones(100, np.float32), np.array([1]), penalty=1).T
+    assert (logits.argmax(axis=1) == labels).all()
+
+
+def test_classes_that_are_not_gaussian_are_told_apart():
+    def two_looks(seed):
+        """A fifth of one class looks very different, which pulls its mean and a GDA's boundary away."""
+        generator, labels = np.random.default_rng(seed), np.repeat([0, 1], 500)
+        x = 0.2 * generator.normal(size=(1000, 8)).astype(np.float32)
+        x[:, 0] += labels * np.where(generator.random(1000) < 0.2, 8, 1)
+        return replace(blobs(2, 500), features=[Features(x)])
+
+    assert accuracy(fit(two_looks(0), Tuning(clean="none")), two_looks(1)) > 0.9
 
 
 def test_zero_shot_is_the_scaled_cosine_to_each_prompt():
@@ -142,7 +172,7 @@ def test_corrections_that_lie_between_the_classes_do_not_outweigh_the_web():
     labelled, labels = np.arange(1260) >= 1200, np.concatenate([web.labels, mine.labels])
     features = [Features(np.vstack([web.features[0].vectors, hard]))]
     matrix = FeatureMatrix(replace(web, labels=labels, features=features, trusted=labelled, labelled=labelled))
-    assert _Own.of(matrix, np.ones(1260, np.float32)).boost.max() == 1
+    assert OwnBoost.of(matrix, np.ones(1260, np.float32)).boost.max() == 1
 
 
 def test_own_pictures_outweigh_many_web_pictures_of_something_slightly_else():

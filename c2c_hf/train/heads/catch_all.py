@@ -12,15 +12,14 @@ from typing import Self
 import numpy as np
 
 from c2c_hf.core.predictors import Layers
-from c2c_hf.core.vectors import softmax
 from c2c_hf.stats.matrix import FeatureMatrix
 from c2c_hf.stats.zero_shot import ZeroShotScorer
-from c2c_hf.train.heads.gda import gda_head, minimise
+from c2c_hf.train.heads.gda import gda_head
+from c2c_hf.train.heads.logistic import log_loss, minimise
 
 _PENALTY = 0.2  # Tuned. The ridge penalty on the weights, for features with a spread of 1 within a class.
 _BIAS_PENALTY = 1.0  # Tuned. It keeps the answer strict where the catch-all has nothing that resembles a named class.
 _COMMONER = 2.0  # Tuned. A catch-all stands for many things, so it counts as this many classes.
-_WRONG_LABELS = 0.05  # As in the usual head: the share of the likelihood that bounds a wrong label's pull.
 _TINY = 6  # A class with fewer pictures counts for less than the others.
 _FOLDS = 4
 _ROWS = 3000  # A resource bound: rows of the named classes that are fitted on, and as many of the catch-alls.
@@ -113,7 +112,7 @@ class CatchAllHead:
     def _regression(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each catch-all's weight and bias."""
         (x, named), labels, targets = self._read(rows), self.matrix.labels[rows], self._targets[rows]
-        x, at_target = np.column_stack([x, np.ones(len(x), np.float32)]), (np.arange(len(rows)), targets)
+        x = np.column_stack([x, np.ones(len(x), np.float32)])
         shape = len(self.matrix.examples.catch_alls), x.shape[1]
         penalty = np.append(np.full(shape[1] - 1, _PENALTY), _BIAS_PENALTY)
         shares = self.weights[rows] / np.maximum(np.bincount(labels, self.weights[rows]), _TINY)[labels]
@@ -122,13 +121,8 @@ class CatchAllHead:
 
         def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
             weight = flat.reshape(shape)
-            p = softmax(np.column_stack([named, x @ weight.T.astype(np.float32)]))
-            right = (1 - _WRONG_LABELS) * p[at_target]
-            likelihood = right + _WRONG_LABELS / p.shape[1]
-            loss = (penalty * weight**2).sum() / 2 - shares @ np.log(likelihood)
-            p[at_target] -= 1
-            p *= (shares * right / likelihood)[:, None]
-            return float(loss), (p[:, 1:].T @ x + penalty * weight).ravel()
+            loss, by_logits = log_loss(np.column_stack([named, x @ weight.T.astype(np.float32)]), targets, shares)
+            return loss + float((penalty * weight**2).sum() / 2), (by_logits[:, 1:].T @ x + penalty * weight).ravel()
 
         fitted = minimise(objective, np.zeros(shape).ravel()).reshape(shape).astype(np.float32)
         return fitted[:, :-1], fitted[:, -1]
