@@ -121,9 +121,11 @@ def wrong_label_chances(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndar
     plain, u = _likeliest_factor(logits[some], labels[some]), _NOISE_RATES[:, None]
     by_factor = (of_label(plain * multiple, some) for multiple in _SHARPER)
     likelihoods = np.array([np.log((1 - u) * p + u * (1 - p) / others).sum(axis=1) for p in by_factor])
-    if 2 * (likelihoods.max() - likelihoods[0, 0]) < _Z**2:  # A likelihood-ratio test finds no sign of wrong labels.
-        return np.zeros(len(labels)), 0
     multiple, rate = np.unravel_index(likelihoods.argmax(), likelihoods.shape)
+    significant = 2 * (likelihoods.max() - likelihoods[0, 0]) >= _Z**2  # By a likelihood-ratio test.
+    # A model that seems right always, and the labels wrong half the time, is more likely just a weak model.
+    if not significant or rate == len(_NOISE_RATES) - 1:
+        return np.zeros(len(labels)), 0
     p, rate = of_label(plain * _SHARPER[multiple], slice(None)), _NOISE_RATES[rate]
     wrongly = rate * (1 - p) / others
     # Of the variance of u, the part u * (1 - u) / n would be there even if every wrong label were known.

@@ -46,6 +46,13 @@ def test_wrong_labels_that_a_weak_model_cannot_tell_from_its_mistakes_only_lower
     assert lowest - 0.015 - found["margin"] < found["accuracy"] < truth + found["margin"]
 
 
+def test_a_model_that_is_sure_and_mostly_wrong_does_not_blame_the_labels():
+    said, labels = np.random.default_rng(0).integers(5, size=(2, 1000))
+    labels[:250] = said[:250]
+    logits = np.eye(5)[said] * np.tile([0.3, 3], 500)[:, None]
+    assert not wrong_label_chances(logits, labels)[0].any()
+
+
 @pytest.mark.parametrize("options", [{"head": "knn"}, {"head": "ncm"}, {"head": "knn", "k": 5, "clean": "none"}])
 def test_it_measures_the_head_that_was_chosen(options):
     result, held_out = measured(blobs(5, 200, spread=4), **options)

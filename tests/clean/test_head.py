@@ -17,7 +17,7 @@ from c2c_hf.stats.zero_shot import prompt
 from c2c_hf.train.heads.experts import OwnBoost
 from c2c_hf.train.heads.logistic import log_loss, minimise, residual_regression
 from tests.clean.world import BREEDS, TEXT, clean_results, direction, encode, pictures, recall, scrape
-from tests.support.examples import accuracy, blobs
+from tests.support.examples import accuracy, blobs, with_wrong_labels
 
 ZERO_SHOT = Tuning(head="zero-shot", clean="none")
 
@@ -131,6 +131,12 @@ def test_a_view_is_a_small_rgb_picture(name, size):
 def test_the_mean_score_is_the_accuracy(spread):
     result, test = fit(blobs(5, 200, spread=spread), Tuning()), blobs(5, 400, spread=spread, seed=1)
     assert softmax(result.logits(test.features)).max(axis=1).mean() == pytest.approx(accuracy(result, test), abs=0.06)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_weak_head_does_not_give_every_class_the_same_score(seed):
+    result = fit(with_wrong_labels(blobs(5, 160, spread=5, seed=seed), slice(None, None, 5)), Tuning())
+    assert 0.3 < softmax(result.logits(blobs(5, 100, spread=5, seed=9).features)).max(axis=1).mean() < 0.45
 
 
 def test_two_backbones_beat_either_whatever_their_scales():

@@ -136,9 +136,12 @@ def _best_mix(experts: Experts) -> tuple[float, np.ndarray]:
         by_mix = np.tensordot(logits, by_logits, 2) + penalty * (mix - usual)
         return loss + float(penalty @ (mix - usual) ** 2 / 2), mix * by_mix
 
-    mix = np.exp(minimise(objective, np.log(usual))) if experts.has_others.any() else usual
-    calibration = _calibration(np.tensordot(mix, logits, 1) + experts.never, labels)
-    return objective(np.log(mix))[0], calibration * mix / units
+    def calibration(mix: np.ndarray) -> float:
+        return _calibration(np.tensordot(mix, logits, 1) + experts.never, labels)
+
+    # From a start that is far too sure, the search overshoots to weights near zero, where it finds no slope.
+    mix = np.exp(minimise(objective, np.log(calibration(usual) * usual))) if experts.has_others.any() else usual
+    return objective(np.log(mix))[0], calibration(mix) * mix / units
 
 
 def _correction(experts: Experts, mix: np.ndarray, earlier: np.ndarray) -> tuple[np.ndarray, float]:
