@@ -6,6 +6,7 @@ The fit is a black box here. The care goes into which pictures are a fair test. 
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,11 +38,18 @@ _SHARPER = 2 ** np.linspace(0, 5, 21)  # The grid of multiples of the inverse te
 _TOO_FEW = HeldOut(why_none=f"it takes at least {_FEWEST} pictures to test on")
 
 
+class Folds(NamedTuple):
+    rows: np.ndarray  # Of the examples that `sample` was taken from.
+    sample: Examples
+    fold: np.ndarray  # For each row of the sample, as is `tested`. See `split`.
+    tested: np.ndarray
+
+
 def estimate(examples: Examples, result: Fit, refit: Callable[[Examples], Fit], progress: Progress = silent) -> HeldOut:
     """`result` is the fit of all `examples`, and `refit` fits some of them in the same way."""
     if result.tuned is not None:
         return HeldOut(why_none="it would take a second fine-tuning")
-    sample, fold, tested = sample_in_folds(examples, result.verdicts if result.tuning.clean == "auto" else None)
+    _, sample, fold, tested = sample_in_folds(examples, result.verdicts if result.tuning.clean == "auto" else None)
 
     # A head that is trained in a loop is too slow for more than one fold.
     folds = 1 if result.history else int(np.clip(_ROWS // len(fold), 1, _FOLDS))
@@ -66,8 +74,8 @@ def estimate(examples: Examples, result: Fit, refit: Callable[[Examples], Fit], 
     return _scored(test, np.vstack(logits), result, sizes, trained_on=float((fold != 0).sum() / len(examples.labels)))
 
 
-def sample_in_folds(examples: Examples, verdicts: Verdicts | None = None) -> tuple[Examples, np.ndarray, np.ndarray]:
-    """The examples, or a sample if they are many, and what `split` says of them.
+def sample_in_folds(examples: Examples, verdicts: Verdicts | None = None) -> Folds:
+    """All the examples, or a sample if they are many.
 
     `verdicts` are those of the cleaner auto. Another keeps junk, or drops it together with the model's mistakes.
     """
@@ -79,7 +87,7 @@ def sample_in_folds(examples: Examples, verdicts: Verdicts | None = None) -> tup
     else:
         copy_groups, junk = _copies_and_junk(clean_auto(sample, FitSettings()), np.arange(len(rows)))
         junk &= ~sample.in_catch_all
-    return replace(sample, copy_groups=copy_groups), *split(sample.labels, copy_groups, junk)
+    return Folds(rows, replace(sample, copy_groups=copy_groups), *split(sample.labels, copy_groups, junk))
 
 
 def _copies_and_junk(verdicts: Verdicts, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

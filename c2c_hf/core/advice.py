@@ -32,6 +32,7 @@ class Advice:
 
 LEARN = Advice("run `c2c learn`", "press Learn")
 RETRAIN = Advice("run `c2c retrain`", "press Retrain")
+SMALL_MODEL = Advice("export it with --small", "tick “Small”")
 OTHER_ENGINE = Advice("choose another --engine", "choose another engine under Settings", "add your own photos")
 OTHER_WORDS = Advice(
     "try another --suffix or --engine",

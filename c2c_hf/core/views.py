@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable
 
-from PIL import Image, ImageOps
+from PIL import Image, ImageEnhance, ImageOps
 
 
 def shrink(image: Image.Image, side: int = 32) -> Image.Image:
@@ -19,6 +19,18 @@ def blocky(image: Image.Image) -> Image.Image:
     return Image.open(file).convert("RGB")
 
 
+def close(image: Image.Image) -> Image.Image:
+    """Mirrored, and without a seventh of each side."""
+    return ImageOps.mirror(ImageOps.crop(image, (image.width // 7, image.height // 7)))
+
+
+def dim(image: Image.Image) -> Image.Image:
+    """As in poor light: dark, and with little colour."""
+    return ImageEnhance.Color(image.point(lambda value: 255 * (value / 255) ** 2.5)).enhance(0.3)
+
+
 # Applied to the upright RGB picture, before the backbone's own preprocessing. Features are cached
 # by these names, so a view that changes needs a new name.
 VIEWS: dict[str, Callable[[Image.Image], Image.Image]] = {"small": shrink, "blocky": blocky}
+# Other pictures of the same subject, on which a small model learns to answer as the full one does.
+AUGMENTATIONS: dict[str, Callable[[Image.Image], Image.Image]] = {"close": close, "dim": dim}

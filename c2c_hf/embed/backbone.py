@@ -12,7 +12,7 @@ from PIL import Image
 from c2c_hf.core.examples import Features, TextEncoder
 from c2c_hf.core.messages import C2CError, Progress, silent
 from c2c_hf.core.pictures import Picture
-from c2c_hf.core.views import VIEWS
+from c2c_hf.core.views import AUGMENTATIONS, VIEWS
 from c2c_hf.embed.backends import Backend, Tag, choose_backend, embed_stream, load_runtime
 from c2c_hf.embed.cache import VectorCache, namer, names_of
 from c2c_hf.embed.checkpoint import Checkpoint
@@ -35,7 +35,7 @@ class CacheKey:
 
     def decode(self, picture: Picture) -> Image.Image:
         image = picture.open(self.decode_size)
-        return VIEWS[self.view](image) if self.view else image
+        return (VIEWS | AUGMENTATIONS)[self.view](image) if self.view else image
 
 
 @dataclass(frozen=True)

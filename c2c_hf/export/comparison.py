@@ -1,13 +1,10 @@
 """What an ONNX file loses against the full model."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
+from c2c_hf.core.examples import Examples
 from c2c_hf.core.messages import Progress, counted
-from c2c_hf.core.pictures import Picture
 from c2c_hf.estimate import paired_margin
 from c2c_hf.export.onnx_folder import run_onnx
 from c2c_hf.model import Classifier
@@ -38,13 +35,13 @@ class Comparison:
 def compare(
     onnx: bytes,
     full: Classifier,
-    pictures: Sequence[Picture],
-    labels: np.ndarray,
+    test: Examples,
     *,
     held_out: bool,
     cache: Path | None,
     progress: Progress,
 ) -> Comparison:
+    pictures, labels = test.pictures or (), test.labels
     scores, unknown = run_onnx(onnx, pictures, progress)
     features = full.features(pictures, cache, progress=progress)
     said, full_said = scores.argmax(axis=1), full.head.logits(features).argmax(axis=1)

@@ -31,18 +31,21 @@ def why_no_graph(model: Classifier) -> str | None:
     return None
 
 
-def onnx_model(model: Classifier) -> bytes:
-    """The content of model.onnx. Nearly all weights take a byte each, and the backbones compute in integers."""
+def onnx_model(model: Classifier, *, fast: bool = False) -> bytes:
+    """The content of model.onnx. Nearly all weights take a byte each, and the backbones compute in integers.
+
+    With `fast` the weights are signed, for which x86 has quicker instructions. That costs one of their 8 bits.
+    """
     if reason := why_no_graph(model):
         raise C2CError(reason)
     assert isinstance(model.head, Layers)
-    graph = Graph(compact=True, unsigned=True)
+    graph = Graph(compact=True, unsigned=not fast)
     image = graph.input("image", np.uint8, ["height", "width", 3])
     vectors, aligned = [], []
     for encoder in (backbone.encoder for backbone in model.backbones):
         preprocessing = Preprocessing.of(encoder.processor)
         assert preprocessing is not None
-        row = add_vision(graph, encoder, add_resizing(graph, image, preprocessing), int8=True, bits=8)
+        row = add_vision(graph, encoder, add_resizing(graph, image, preprocessing), int8=True, bits=7 if fast else 8)
         vectors.append(_sliced(graph, row, 0, encoder.width))
         # Only CLIP's row goes on, with a second embedding that is aligned with text.
         has_second = "visual_projection.weight" in encoder.read(lambda folder: tensor_names(folder / WEIGHTS))

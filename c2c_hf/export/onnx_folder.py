@@ -20,11 +20,11 @@ MODEL = "model.onnx"
 NAMES = (MODEL, "config.json", "example.py")
 
 
-def onnx_files(model: Classifier) -> Files:
+def onnx_files(model: Classifier, *, fast: bool = False) -> Files:
     """They name the labels, and nothing else of the project. Raises a C2CError if the model has no ONNX form."""
     config = {"id2label": dict(enumerate(model.labels)), "none_of_these": model.novelty is not None}
     example = files(__package__).joinpath("example.py.txt").read_bytes()
-    return dict(zip(NAMES, (onnx_model(model), json_bytes(config), example), strict=True))
+    return dict(zip(NAMES, (onnx_model(model, fast=fast), json_bytes(config), example), strict=True))
 
 
 def run_onnx(model: bytes, pictures: Sequence[Picture], progress: Progress = silent) -> tuple[np.ndarray, np.ndarray]:

@@ -5,14 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
+from c2c_hf.core import advice
 from c2c_hf.core.examples import Examples
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import UnreadablePicture
 from c2c_hf.core.stored import have_pixels
 from c2c_hf.estimate import sample_in_folds
+from c2c_hf.export import distillation
 from c2c_hf.export.comparison import Comparison, compare
 from c2c_hf.export.graph import onnx_model, why_no_graph
 from c2c_hf.export.onnx_folder import MODEL, NAMES, onnx_files
+from c2c_hf.fit import Fit
 from c2c_hf.model import Classifier
 from c2c_hf.pipeline import Pipeline
 from c2c_hf.project.exporting import ExportJob
@@ -41,48 +44,63 @@ class ExportedModel:
 def export_model(job: ExportJob, extra: Files) -> ExportedModel:
     job.destination.check([*NAMES, *extra])
     require_current_model(job.project, job.store)
-    full, store = Classifier.from_pretrained(job.project.model), job.store
-    if job.small:
-        raise C2CError("A small model cannot be made yet.")
-    if reason := why_no_graph(full):
-        raise C2CError(reason)
-    with Pipeline(store.state.settings, job.project.store, job.progress) as pipeline:
-        examples = training_examples(store, pipeline, model_classes(store, Rows(store).standing()[0]))[0]
-        sample, fold, fair = sample_in_folds(examples)
-        stored = have_pixels(sample.pictures or ())
-        tested = np.flatnonzero(fair & stored & (fold == 0))
-        refitted = _refitted(full, store, pipeline, sample.take(np.flatnonzero(fold != 0))) if len(tested) else None
-        tested = tested if len(tested) else np.flatnonzero(stored)
-        test = sample.take(np.random.default_rng(0).permutation(tested)[:_MOST_COMPARED])
-        rival = refitted or full
-        comparison = compare(
-            onnx_model(rival),
-            rival,
-            test.pictures or (),
-            test.labels,
-            held_out=refitted is not None,
-            cache=pipeline.cache,
-            progress=job.progress,
-        )
-    files = onnx_files(full)
+    full = Classifier.from_pretrained(job.project.model)
+    if not job.small and (reason := why_no_graph(full)):
+        raise C2CError(f"{reason} {advice.SMALL_MODEL.opening}, which works for any model.")
+    with Pipeline(job.store.state.settings, job.project.store, job.progress) as pipeline:
+        try:
+            model, comparison = _made_and_measured(full, job.store, pipeline, small=job.small)
+        except UnreadablePicture as error:
+            raise C2CError(f"A picture of the project is damaged ({error}). {advice.RETRAIN.opening} first.") from error
+    files = onnx_files(model, fast=job.small)
     job.destination.write(files | extra)
-    warnings = (
-        [] if full.novelty else ['A fine-tuned model cannot answer "none of these", so `unknown` is always false.']
-    )
+    warnings = [] if model.novelty else ['A fine-tuned model cannot answer "none of these", so `unknown` is false.']
     return ExportedModel(job.destination.folder, job.small, size(files[MODEL]), comparison, warnings)
 
 
-def _refitted(full: Classifier, store: Store, pipeline: Pipeline, examples: Examples) -> Classifier | None:
-    """The model as it would be with only these examples. None if that takes a fine-tuning, or cannot be fitted."""
-    if _fingerprints(full) != _fingerprints(pipeline):
-        return None
+def _made_and_measured(
+    full: Classifier, store: Store, pipeline: Pipeline, *, small: bool
+) -> tuple[Classifier, Comparison]:
+    """The model to export. What is measured is a copy of it, made in the same way without a fifth of the pictures."""
+    examples, rows, _ = training_examples(store, pipeline, model_classes(store, Rows(store).standing()[0]))
+    weights, cache, progress = np.nan_to_num(rows.table["weight"]), pipeline.cache, pipeline.progress
+    # A fine-tuned model has a backbone of its own, and a model of version 0.1 one that crops.
+    same_backbones = _fingerprints(full) == _fingerprints(pipeline)
+    if small and not (same_backbones and distillation.SMALL_BACKBONE in store.state.settings.backbone):
+        to_embed = np.flatnonzero(have_pixels(examples.pictures or ()))  # Ray's workers leave most without a file.
+        examples, weights = examples.take(to_embed), weights[to_embed]
+
+    chosen, sample, fold, fair = sample_in_folds(examples)
+    pictures, others = sample.pictures or (), np.flatnonzero(fold != 0)
+    stored = have_pixels(pictures)
+    tested = np.flatnonzero(fair & stored & (fold == 0))
+    refit = _refit(store, pipeline, sample.take(others)) if same_backbones and len(tested) else None
+    full_copy = replace(full, head=refit.head, novelty=refit.novelty) if refit else full
+
+    model, copy = full, full_copy
+    if small:
+        if not same_backbones:
+            own = [each.features(pictures, exact=False, cache=cache, progress=progress) for each in full.backbones]
+            sample = replace(sample, features=own)
+        unlabelled = [pipeline.pictures.get(hash) for hash in store.unlabelled]
+        distiller = distillation.Distiller.of(sample, full.backbones, unlabelled, cache, progress)
+        model = distiller.student(full.head, np.arange(len(chosen)), weights[chosen])
+        copy = distiller.student(refit.head, others, refit.verdicts.weights) if refit else model
+
+    shuffled = np.random.default_rng(0).permutation(tested if refit else np.flatnonzero(stored))
+    test = sample.take(shuffled[:_MOST_COMPARED])
+    file = onnx_model(copy, fast=small)
+    return model, compare(file, full_copy, test, held_out=bool(refit), cache=cache, progress=progress)
+
+
+def _refit(store: Store, pipeline: Pipeline, examples: Examples) -> Fit | None:
+    """None if no model can be fitted on so few."""
     try:
-        result = fit_as_project(store, pipeline, examples, progress=pipeline.progress)
+        return fit_as_project(store, pipeline, examples, progress=pipeline.progress)
     except UnreadablePicture:
         raise
     except C2CError:
         return None
-    return replace(full, head=result.head, novelty=result.novelty)
 
 
 def _fingerprints(owner: Classifier | Pipeline) -> list[str]:

@@ -7,6 +7,7 @@ import sysconfig
 import venv
 from importlib import metadata
 from pathlib import Path
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -17,9 +18,10 @@ from c2c_hf import Project
 from c2c_hf.cli import app
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.pictures import Picture
+from c2c_hf.export.distillation import Distiller
 from c2c_hf.export.onnx_folder import run_onnx
 from c2c_hf.project import model_export
-from tests.support.web import class_folders
+from tests.support.web import class_folders, picture
 
 CLASSES = {"größer": "red", "two words": "green", "blue": "blue"}
 
@@ -30,6 +32,11 @@ def learned(folder, backbone, count=10, **options):
         list(CLASSES), engine=f"folder:{class_folders(folder / 'web', CLASSES, count)}", backbone=backbone, **options
     )
     return project
+
+
+@pytest.fixture(autouse=True)
+def _tiny_student(monkeypatch, small_backbone):
+    monkeypatch.setattr("c2c_hf.export.distillation.SMALL_BACKBONE", small_backbone)
 
 
 @pytest.fixture(scope="module")
@@ -68,21 +75,58 @@ def test_the_file_holds_the_saved_model_and_not_the_one_that_was_refitted(projec
     assert (exported.folder / "model.onnx").read_bytes() == model_export.onnx_model(project.model)
 
 
-def test_no_compared_picture_is_trained_on(project, monkeypatch):
-    seen, fit, compare = {}, model_export.fit_as_project, model_export.compare
+@pytest.mark.parametrize("small", [False, True])
+def test_no_compared_picture_is_trained_on(small, project, monkeypatch):
+    fit, compare = (Mock(wraps=getattr(model_export, name)) for name in ("fit_as_project", "compare"))
+    monkeypatch.setattr(model_export, "fit_as_project", fit)
+    monkeypatch.setattr(model_export, "compare", compare)
+    with patch.object(Distiller, "student", autospec=True, side_effect=Distiller.student) as student:
+        project.export("out", "onnx", small=small)
+    trained, compared = set(fit.call_args.args[2].pictures), set(compare.call_args.args[2].pictures)
+    assert (len(trained), len(compared)) == (24, 6) and not trained & compared
+    if small:
+        (distiller, _, all_rows, _), (_, teacher, rows, _) = (call.args for call in student.call_args_list)
+        assert len(all_rows) == 30 and set(distiller.examples.take(rows).pictures) == trained
+        assert teacher is compare.call_args.args[1].head
 
-    def fitting(store, pipeline, examples, **options):
-        seen["trained"] = set(examples.pictures)
-        return fit(store, pipeline, examples, **options)
 
-    def comparing(onnx, full, pictures, *more, **options):
-        seen["compared"] = set(pictures)
-        return compare(onnx, full, pictures, *more, **options)
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("siglip", {}),
+        ("resnet", {"head": "knn"}),
+        ("vit", {"head": "finetune", "tune": {"epochs": 8, "batch_size": 4, "learning_rate": 0.001}}),
+    ],
+)
+def test_a_small_model_answers_as_any_full_one_does(family, options, folders, tmp_path):
+    project = learned(tmp_path, str(folders(family)), **options)
+    result = project.export("out", "onnx", small=True)
+    assert result.small and result.comparison.held_out == (family != "vit") and not result.warnings
+    new = [Picture.of(picture(colour, 70)) for colour in CLASSES.values()]
+    Image.new("RGB", (40, 40), "white").save("white.png")
+    assert project.model.scores(new).argmax(axis=1).tolist() == list(map(project.model.labels.index, CLASSES))
+    scores, unknown = run_onnx(Path("out/model.onnx").read_bytes(), [*new, Picture.of("white.png")])
+    assert [project.model.labels[label] for label in scores[:-1].argmax(axis=1)] == list(CLASSES)
+    assert unknown.tolist() == [False, False, False, True]
 
-    monkeypatch.setattr(model_export, "fit_as_project", fitting)
-    monkeypatch.setattr(model_export, "compare", comparing)
-    project.export("out", "onnx")
-    assert (len(seen["trained"]), len(seen["compared"])) == (24, 6) and not seen["trained"] & seen["compared"]
+
+def test_a_small_model_learns_from_unlabelled_pictures_and_does_without_those_that_have_no_file(tmp_path, folders):
+    project = learned(tmp_path, str(folders("vit")))
+    project.adapt(class_folders(tmp_path / "mine", CLASSES, 7, first=100))
+    project.folder.pictures.path(Picture.of(picture("red", 0)).hash).unlink()
+    with patch.object(Distiller, "student", autospec=True, side_effect=Distiller.student) as student:
+        project.export("out", "onnx", small=True)
+    assert [len(pairs.student) for pairs in student.call_args.args[0].pairs] == [29, 21, 29, 29]
+
+
+def test_a_damaged_picture_is_named_with_the_way_out(tmp_path, small_backbone):
+    project = learned(tmp_path, small_backbone)
+    for file in project.folder.pictures.folder.rglob("*.jpg"):
+        file.write_bytes(b"damaged")
+    with pytest.raises(C2CError, match=r"is damaged.*c2c retrain"):
+        project.export("out", "onnx")
+    project.retrain()
+    assert project.export("out", "onnx").comparison.held_out
 
 
 def test_a_file_that_answers_wrongly_is_found_out(project, monkeypatch):
@@ -104,7 +148,7 @@ def test_where_nothing_can_be_held_out_the_summary_says_so(options, tmp_path, sm
 
 
 def test_a_refusal_writes_nothing(tmp_path, small_backbone, project):
-    with pytest.raises(C2CError, match="knn"):
+    with pytest.raises(C2CError, match=r"knn.*--small"):
         learned(tmp_path, small_backbone, head="knn").export("out", "onnx")
     assert not Path("out").exists()
     Path("config.json").write_text("mine")
