@@ -80,7 +80,7 @@ class OwnBoost:
             return float(squares(matrix.read(some) - means[matrix.labels[some]]).sum() / max((1 - 1 / sizes).sum(), 1))
 
         def gap() -> float:
-            """What the means differ by beyond chance, a shift and a contraction, less two standard errors.
+            """What the means differ by beyond chance, a shift and a contraction, less three standard errors.
 
             Corrections are hard pictures, which lie between the classes. That draws their means together, and says
             nothing against the web's.
@@ -93,7 +93,7 @@ class OwnBoost:
             of_own = variance(own, own_means) if own_counts.max() > 1 else of_web
             chance = of_own / own_counts[both] + of_web / web_counts[both]
             excess = squares(gaps) * len(gaps) / (len(gaps) - 1) - chance
-            return max(float(excess.mean() - 2 * excess.std(ddof=1) / len(gaps) ** 0.5), 0.0) / max(of_own, 0.1)
+            return max(float(excess.mean() - 3 * excess.std(ddof=1) / len(gaps) ** 0.5), 0.0) / max(of_own, 0.1)
 
         boost = 1 + web_counts * float(matrix.statistics.shared("gap", gap))
         return cls(np.where(own, boost[matrix.labels], 1).astype(np.float32), True)
