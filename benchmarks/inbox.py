@@ -1,6 +1,6 @@
 """The peak memory of `c2c predict --csv --sort-into`, as the inbox grows.
 
-    python benchmarks/inbox.py FOLDER [--files 1000 100000]
+    python benchmarks/inbox.py FOLDER [--files 1000 10000 100000]
 
 The pictures are small and all different, and lie in one folder. The backbone is a tiny random one, so that the memory
 which the inbox takes is not lost beside a model's. Run it from a checkout, on Linux or macOS.
@@ -55,7 +55,7 @@ def main():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, help="where to make the files, which are deleted afterwards")
-    parser.add_argument("--files", type=int, nargs="+", default=[1000, 100_000])
+    parser.add_argument("--files", type=int, nargs="+", default=[1000, 10_000, 100_000])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.folder) as temporary:
         root = Path(temporary)
