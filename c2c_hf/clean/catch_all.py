@@ -12,7 +12,8 @@ from c2c_hf.core.vectors import softmax
 from c2c_hf.stats.matrix import FeatureMatrix
 
 _ROUNDS = 2  # The second finds the pictures that those of the first round were shielding.
-_CLEAR = 0.7  # Tuned. A picture clearly shows a named class if it has this share of the usual log odds of their own.
+# A picture clearly shows a named class if it has this share of the median log odds of the named classes' pictures.
+_CLEAR = 0.7  # Picked by trial on held-out web pictures of cat breeds. No script repeats that choice.
 _DOUBTFUL = -2.2  # A named class's picture is dropped at lower log odds, which is a probability of a tenth.
 
 # From each row's weight to its held-out log odds of showing a named class. None if no named class has a picture.

@@ -10,12 +10,14 @@ from c2c_hf.core.vectors import unit
 from c2c_hf.stats.matrix import FeatureMatrix
 from c2c_hf.stats.zero_shot import ZeroShotScorer
 
-_FAR = 1.5  # Tuned. In multiples of the distance that is expected of one more picture of the class.
-_TOWARD_OTHERS = 0.8  # Tuned. "Hardly nearer" starts this share of the way from that distance to the other classes.
-_STRAY = 2.0  # Tuned. Where most results are right, a wrong one must also be this many times as far as they are.
+# The thresholds were picked by trial on the benchmarks' web and training pictures, with junk as wrong results.
+# No script repeats that choice. The cases in benchmarks/own_pictures.py are of the same kind, and so are not held out.
+_FAR = 1.5  # In multiples of the distance that is expected of one more picture of the class.
+_TOWARD_OTHERS = 0.8  # "Hardly nearer" starts this share of the way from that distance to the other classes.
+_STRAY = 2.0  # Where most results are right, a wrong one must also be this many times as far as they are.
 _DESCRIBED = 1.0  # In logits: the gain over the blank prompt at which a name fits the user's pictures.
 _FEWEST = 3  # Fewer own pictures may be odd ones, and are taken for corrections.
-_MIXED = 1.6  # Tuned. Results are mixed if they are this many times as spread out as a class usually is,
+_MIXED = 1.6  # Results are mixed if they are this many times as spread out as a class usually is,
 _STRANGERS = 0.8  # and unrelated if they are also this many times as far from each other as from other classes.
 _NEARLY_ALL = 0.75  # If this share of mixed results is far, the second test is not needed.
 _MANY_CLASSES = 5  # With so many, most searches are taken to be right even if every class has own pictures.

@@ -17,9 +17,12 @@ from c2c_hf.stats.zero_shot import ZeroShotScorer
 from c2c_hf.train.heads.gda import gda_head
 from c2c_hf.train.heads.logistic import log_loss, minimise
 
-_PENALTY = 0.2  # Tuned. The ridge penalty on the weights, for features with a spread of 1 within a class.
-_BIAS_PENALTY = 1.0  # Tuned. It keeps the answer strict where the catch-all has nothing that resembles a named class.
-_COMMONER = 2.0  # Tuned. A catch-all stands for many things, so it counts as this many classes.
+# These three were picked by trial on held-out web pictures of cat breeds. No script repeats that choice, but
+# benchmarks/own_pictures.py measures the result on test pictures.
+_PENALTY = 0.2  # The ridge penalty on the weights, for features with a spread of 1 within a class.
+_BIAS_PENALTY = 1.0  # It keeps the answer strict where the catch-all has nothing that resembles a named class.
+_COMMONER = 2.0  # A catch-all stands for many things, so it counts as this many classes.
+
 _TINY = 6  # A class with fewer pictures counts for less than the others.
 _FOLDS = 4
 _ROWS = 3000  # A resource bound: rows of the named classes that are fitted on, and as many of the catch-alls.
