@@ -248,6 +248,7 @@ class Project:
         source = place(test) if isinstance(test, str | os.PathLike) else test
         name = source if isinstance(source, str) else IN_MEMORY
         pictures = read_labelled(source, split=split, label_column=label_column, classes=tested.labels)
+        pictures = evaluation.as_yes_or_no(pictures, tested.labels, Settings() if model else self.settings)
         result = evaluation.evaluate(tested, pictures, name, self.progress, project)
         if page:
             evaluation.write_page(page, result, pictures)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from c2c_hf.config import Settings
 from c2c_hf.core import advice
-from c2c_hf.core.classlist import OTHER
 from c2c_hf.core.files import atomic
 from c2c_hf.core.messages import C2CError, Progress, counted, listed
 from c2c_hf.core.pictures import Picture, UnreadablePicture
@@ -34,7 +34,7 @@ def evaluate(
 
     Test classes that were never learned count only for "none of these", so a project can be tested as it grows.
     """
-    place, test = {label: index for index, label in enumerate(model.labels)}, _as_yes_or_no(test, model.labels)
+    place = {label: index for index, label in enumerate(model.labels)}
     learned = np.array([label in place for label in test.names])
     rows, unknown = np.flatnonzero(learned), sorted({*test.names} - {*place})
     if not len(rows):
@@ -76,13 +76,14 @@ def evaluate(
     return result | {"warnings": warnings, "unreadable": test.unreadable}
 
 
-def _as_yes_or_no(test: LabelledPictures, labels: Sequence[str]) -> LabelledPictures:
-    """For a yes/no model, every test class but its own is "other"."""
-    rest = sorted({*test.names} - {*labels})
-    if len(labels) != 2 or OTHER not in labels or not rest or {*labels}.isdisjoint(test.names):
+def as_yes_or_no(test: LabelledPictures, labels: Sequence[str], settings: Settings) -> LabelledPictures:
+    """For a model of one class and a catch-all, every other test class counts as that catch-all."""
+    rest, catch_alls = sorted({*test.names} - {*labels}), list(filter(settings.is_catch_all, labels))
+    if len(labels) != 2 or len(catch_alls) != 1 or not rest or {*labels}.isdisjoint(test.names):
         return test
-    names = [name if name in labels else OTHER for name in test.names]
-    return replace(test, names=names, warnings=[*test.warnings, f"The pictures of {listed(rest)} count as {OTHER!r}."])
+    (other,) = catch_alls
+    names = [name if name in labels else other for name in test.names]
+    return replace(test, names=names, warnings=[*test.warnings, f"The pictures of {listed(rest)} count as {other!r}."])
 
 
 def write_page(path: Path, result: Evaluation, test: LabelledPictures) -> None:

@@ -11,6 +11,7 @@ from c2c_hf.core.files import atomic, atomic_folder, read_json, write_json
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.options import place
 from c2c_hf.core.pictures import Picture, PictureStore, picture_files, shrink
+from c2c_hf.project.evaluation import as_yes_or_no
 from c2c_hf.project.results import HELD_OUT_ANSWERS, saved_fit_id
 from c2c_hf.project.store import RESULTS
 from c2c_hf.readers.labelled import read_labelled, sub_folders
@@ -88,7 +89,7 @@ class TestSets:
         fit_id, model = saved_fit_id(self._project.folder), self._project.model
         result = self._project.evaluate(test)
         result["warnings"] = [*warnings, *result["warnings"]]
-        read = read_labelled(place(test), classes=model.labels)
+        read = as_yes_or_no(read_labelled(place(test), classes=model.labels), model.labels, self._project.settings)
         known = [row for row, name in enumerate(read.names) if name in result["per_class"]]
         scores = model.scores([read.pictures[row] for row in known], self._project.folder.features)
         answers = []

@@ -57,6 +57,10 @@ def test_other_takes_the_other_classes_of_a_folder_or_table(small_backbone, engi
     assert engine != "folder:web" or project.record()["classes"]["other"]["queries"] == ["other"]
     tested = project.evaluate(class_folders(Path("test"), count=2, first=60))
     assert tested["pictures"] == 8 and tested["per_class"].keys() == {"red", "other"}
+    project.rename("other", "no")
+    project.test_sets.run("test")
+    tested, each_answer = project.test_sets.last()
+    assert tested["pictures"] == len(each_answer) == 8 and tested["per_class"].keys() == {"red", "no"}
 
 
 def test_catch_alls_are_chosen_remembered_and_rebuilt(web):
