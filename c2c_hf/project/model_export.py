@@ -1,5 +1,6 @@
 """Exports a project's model in ONNX, and measures what that loses on pictures that are held out for the purpose."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from c2c_hf.fit import Fit
 from c2c_hf.model import Classifier
 from c2c_hf.pipeline import Pipeline
 from c2c_hf.project.exporting import ExportJob
+from c2c_hf.project.own_head import load_head
 from c2c_hf.project.rows import Rows
 from c2c_hf.project.sharing import require_current_model
 from c2c_hf.project.store import Store
@@ -47,6 +49,8 @@ def export_model(job: ExportJob, extra: Files) -> ExportedModel:
     full = Classifier.from_pretrained(job.project.model)
     if not job.small and (reason := why_no_graph(full)):
         raise C2CError(f"{reason} {advice.SMALL_MODEL.opening}, which works for any model.")
+    with suppress(C2CError):  # If the head's file may not run, the export is measured on training pictures.
+        load_head(job.project, job.store.state.settings.head)
     with Pipeline(job.store.state.settings, job.project.store, job.progress) as pipeline:
         try:
             model, comparison = _made_and_measured(full, job.store, pipeline, small=job.small)

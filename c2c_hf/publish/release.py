@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from c2c_hf.config import is_head_file
 from c2c_hf.core import advice
 from c2c_hf.core.files import json_bytes, read_json
 from c2c_hf.core.messages import C2CError
-from c2c_hf.model.folder import MANIFEST
+from c2c_hf.core.predictors import Neighbours, from_arrays
+from c2c_hf.embed.storage import load_tensors
+from c2c_hf.model.folder import MANIFEST, PREDICTOR
 from c2c_hf.publish.cards import model_card
 from c2c_hf.publish.dataset import LINKS, LinkTable, dataset_files, link_warnings
 from c2c_hf.publish.files import Files, files_in
@@ -75,7 +78,7 @@ def plan_push(
     check_name(repo)
     table = LinkTable(rows, pushed=True)
     counts, sample = table.counts, sorted(table.sample, key=lambda link: link["label"])
-    _refuse_private_features(record, counts)
+    _refuse_private_features(model, record, counts)
     plan = Pushed(
         {"model": _model_files(model, record)}, link_warnings(counts), counts.left_out, counts.blanked, sample
     )
@@ -156,9 +159,13 @@ def _model_files(model: Path, record: Record) -> Files:
     return files
 
 
-def _refuse_private_features(record: Record, links: LinkCounts) -> None:
+def _refuse_private_features(model: Path, record: Record, links: LinkCounts) -> None:
     """Other heads hold sums over a class. KNN holds each picture's features, from which it can be partly redrawn."""
-    if record["settings"].get("head") == "knn" and (private := sum(links.left_out.values())):
+    head = str(record["settings"].get("head"))
+    is_knn = head == "knn" or (
+        is_head_file(head) and isinstance(from_arrays(load_tensors(model / PREDICTOR)), Neighbours)
+    )
+    if is_knn and (private := sum(links.left_out.values())):
         raise C2CError(
             f"A knn model holds the features of every picture, and {private:,} of these pictures are private. "
             f"{advice.USUAL_HEAD.opening}, then push again."

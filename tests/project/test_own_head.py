@@ -69,3 +69,16 @@ def test_a_dataset_from_someone_else_runs_no_code(project, head):
     report = again.rebuild("links", backbone=project.settings.backbone, allow_private_hosts=True)
     assert any("never runs code" in warning for warning in report.warnings)
     assert again.settings.head == "gda" and not RAN.exists()
+
+
+def test_a_head_file_that_holds_own_pictures_features_is_not_pushed(project, learn):
+    Path("nearest.py").write_text("from c2c_hf.train.heads import HEADS\nfit = HEADS['knn']")
+    project.label("red", picture("red", 50), retrain=False)
+    learn([], head="nearest.py")
+    with pytest.raises(C2CError, match="holds the features of every picture"):
+        project.push_to_hub("ann/colours", dry_run=True)
+
+
+def test_an_export_is_measured_on_held_out_pictures_in_a_later_run(project):
+    del HEADS[project.settings.head]
+    assert project.export("onnx", "onnx").comparison.held_out
