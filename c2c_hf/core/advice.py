@@ -43,6 +43,7 @@ OTHER_QUERY = Advice('use --query "{name}=WORDS"', "give it another query on its
 MORE_PICTURES = Advice("raise --per-class", "raise “Pictures a class”")
 ALL_OWN_CLASSES = Advice("to learn them too, give --labelled again with no names", "add them as classes to learn them")
 FORGET_FOLDER = Advice('run `c2c forget "{name}"`', "take the folder out under Settings")
+FORGET_PICTURE = Advice('run `c2c forget` on "{name}"', "delete it under Review")
 CHANGE_OWN = Advice(
     "give it another class with `c2c label`, or take it out with `c2c forget`",
     "move or delete it in its folder, or add it to the right class under Learn",

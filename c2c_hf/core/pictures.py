@@ -25,6 +25,8 @@ _JPEG_END = b"\xff\xd9"
 _SUFFIX = re.compile(r"\.(a?png|avifs?|bmp|gif|hei[cf]|ico|jfif|jp2|jpe?g|jpe|mpo|p[bgp]m|tiff?|webp)", re.IGNORECASE)
 _METADATA = ("exif", "xmp", "icc_profile", "photoshop", "comment")
 _PROJECT_OUTPUTS = ("store", "model", "contact-sheet.jpg")  # A project may lie among the user's pictures.
+# Deleted files and thumbnails, which macOS, Windows and network drives keep under names that are not hidden elsewhere.
+SYSTEM_FOLDERS = ("__MACOSX", "$RECYCLE.BIN", "$Recycle.Bin", "#recycle", "@Recycle", "@eaDir")
 _LARGE = 16_000_000
 _one_large_at_a_time = threading.Lock()
 
@@ -73,7 +75,7 @@ def each_picture_file(folder: Path, skipping: Path | None = None) -> Iterator[Pa
             return
         visited.add(real)
         _, folders, names = next(os.walk(parent), ("", [], []))
-        skipped = ("__MACOSX", *(_PROJECT_OUTPUTS if "project.json" in names and "store" in folders else ()))
+        skipped = (*SYSTEM_FOLDERS, *(_PROJECT_OUTPUTS if "project.json" in names and "store" in folders else ()))
         are_folders = set(folders)
         for name in sorted(name for name in folders + names if not name.startswith(".") and name not in skipped):
             if name in are_folders:

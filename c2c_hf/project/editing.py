@@ -11,6 +11,7 @@ from c2c_hf.config import Settings
 from c2c_hf.core import advice
 from c2c_hf.core.classlist import ClassSpec, check_classes, class_key
 from c2c_hf.core.database import DamagedDatabase
+from c2c_hf.core.files import folder_exists
 from c2c_hf.core.messages import C2CError, Progress
 from c2c_hf.core.options import PathLike, Several, place
 from c2c_hf.core.pictures import UnreadablePicture, picture_files
@@ -124,6 +125,7 @@ def rename(folder: Folder, old: str, new: str, progress: Progress) -> Report:
         if (settings := store.state.settings).is_catch_all(category.name):
             store.state.settings = settings.updated(Settings(catch_all=spec.name))
         category.name = spec.name
+        store.state.forget_unused_catch_alls()
 
     return _changed(folder, progress, change, refit=not _has_one_class(folder))
 
@@ -238,7 +240,7 @@ def _apply(
         else:
             with folder.committing(store, removed):
                 warnings = list(change(store, pipeline) or ())
-            if removed:
+            if removed or not folder_exists(folder.model):  # A model's pictures stay until it is retrained.
                 folder.sweep(store)
         return lost + warnings
 

@@ -67,4 +67,8 @@ def export(project: Folder, folder: Path, format: str, *, small: bool, progress:
     if project.owns(folder.resolve()):
         raise C2CError(f"{folder} lies among the project's own files, which it replaces. Name another folder.")
     with sharing.held(project) as store:
+        if name == "pictures" and any(map(folder.resolve().is_relative_to, store.state.settings.labelled)):
+            raise C2CError(
+                f"The project follows {folder}, and would take the copies for your own. Name another folder."
+            )
         return FORMATS[name](ExportJob(project, store, Destination(folder, name), small, progress))

@@ -63,7 +63,7 @@ def follow_files(folder: Folder, store: Store, pictures: PictureStore, warnings:
     categories, gone, absent = {each.id: each for each in store.state.classes}, [], defaultdict(list)
     for (root, id), urls in missing.items():
         if _has_pictures(root, categories[id]):
-            gone += [(id, url) for url in urls if _is_deleted(path_of(url))]
+            gone += [(id, url) for url in urls if not is_out_of_reach(path_of(url))]
         else:  # Its disk may not be mounted, or the user cleared the folder because the project has copies.
             absent[root].append(categories[id].name)
     for root, names in absent.items():
@@ -95,13 +95,15 @@ def _has_pictures(root: Path, category: Category) -> bool:
     return any(class_key(child.name) in keys and picture_files(child) for child in children)
 
 
-def _is_deleted(path: str) -> bool:
-    """Any other error, such as a refused permission, does not show that the file has gone."""
+def is_out_of_reach(path: str) -> bool:
+    """The file cannot be read but may still exist: permission is refused, or its folder links to an absent disk."""
     try:
         Path(path).stat()
-    except OSError as error:
-        return isinstance(error, FileNotFoundError | NotADirectoryError)
-    return False
+    except (FileNotFoundError, NotADirectoryError):
+        return any(folder.is_symlink() and not folder.exists() for folder in Path(path).parents)
+    except OSError:
+        return True
+    return not os.access(path, os.R_OK)
 
 
 def damaged_pictures(folder: Folder, store: Store, *, decode: bool) -> list[str]:

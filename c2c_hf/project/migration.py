@@ -105,12 +105,18 @@ def _outcome(row: dict[str, Any], store: Store) -> Outcome:
 
 def _followed(source: str, store: Store) -> OwnSource:
     """Format 1 knew the folder of a renamed class by the paths of its pictures."""
-    holders = defaultdict(set)
+    names, holders, paths = {each.id: class_key(each.name) for each in store.state.classes}, defaultdict(set), set()
     for hit, _ in store.found("local AND labelled"):
         if Path(hit.url).parent.is_relative_to(source):
-            for name in Path(hit.url).parent.relative_to(source).parts:
-                holders[class_key(name)].add(hit.class_id)
-    return OwnSource(classes={key: min(ids) for key, ids in holders.items() if len(ids) == 1})
+            keys = tuple(map(class_key, Path(hit.url).parent.relative_to(source).parts))
+            paths.add((hit.class_id, keys))
+            for key in keys:
+                holders[key].add(hit.class_id)
+    classes: dict[str, int | None] = {}
+    for id, keys in paths:
+        if names[id] not in keys:  # Its folder is the outermost that holds no other class.
+            classes |= dict.fromkeys([key for key in keys if holders[key] == {id}][:1], id)
+    return OwnSource(classes=classes)
 
 
 def _note_trust(store: Store) -> None:

@@ -7,7 +7,7 @@ A folder is read again at each change, so a picture that leaves it leaves the pr
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,9 +17,10 @@ from c2c_hf.core.messages import C2CError, counted, listed
 from c2c_hf.core.pictures import Picture, PictureStore, UnreadablePicture
 from c2c_hf.download import Outcome
 from c2c_hf.project.folder import Folder
-from c2c_hf.project.local_files import HASH_DIGITS, path_of, stamp_of, storable
+from c2c_hf.project.local_files import HASH_DIGITS, is_out_of_reach, path_of, stamp_of, storable
 from c2c_hf.project.rows import Rows
 from c2c_hf.project.store import DECISIONS, HANDED, LABELLED, Category, Decision, OwnSource, State, Store, StoredHit
+from c2c_hf.project.training import require_full_fit
 from c2c_hf.readers.in_memory import LabelledInputs
 from c2c_hf.readers.labelled import LabelledPictures, read_labelled
 
@@ -50,24 +51,23 @@ class OwnPictures:
 
         With `whole`, every class in them is learned, now and when it appears. Otherwise only the project's classes.
         """
-        sources, gone = self.state.settings.labelled, []
+        sources, readable = self.state.settings.labelled, {}
         self.state.sources = {source: self.state.sources.get(source, OwnSource()) for source in sources}
         self._drop(hit for hit, _ in self._now.values() if hit.source and hit.source not in sources)
         for source in sources:
+            try:
+                readable[source] = self._labelled(source, whole=whole and source in named)
+            except (C2CError, OSError):
+                if source in named:
+                    raise
+        for source in [source for source in sources if source not in readable]:
+            self._do_without(source, {new: readable[new] for new in named if new in readable})
+        for source, read in readable.items():
             followed = self.state.sources[source]
             if whole and source in named:  # This also brings back the classes that were removed.
                 followed.whole = True
                 followed.classes = {key: id for key, id in followed.classes.items() if id is not None}
-            try:
-                labelled = self._labelled(source)
-            except C2CError:
-                if source in named:
-                    raise
-                gone.append(source)
-                continue
-            self._take(source, followed, labelled, must_match=source in named)
-        for source in gone:
-            self._do_without(source, named)
+            self._take(source, followed, read, must_match=source in named)
 
     def hand_over(self, labelled: LabelledInputs, *, whole: bool) -> None:
         """Take labelled pictures from memory."""
@@ -93,8 +93,7 @@ class OwnPictures:
             if path in settings.labelled:
                 vars(settings)["labelled"] = [source for source in settings.labelled if source != path]
                 continue
-            names = {place, storable(path), _hash_of(path)}
-            chosen = [hit for hit, hash in self._now.values() if names & {hash, hit.url, hit.url.rpartition("#")[0]}]
+            chosen = self._named_by(place, path)
             if handed := [hit for hit in chosen if not hit.source]:
                 self._drop(handed)
             elif chosen:
@@ -109,6 +108,8 @@ class OwnPictures:
     def save(self, store: Store, pictures: PictureStore) -> None:
         """Call it inside the transaction that commits the run."""
         self._settle_contradictions()
+        if {hash for _, hash in self._before.values()} - {hash for _, hash in self._now.values()}:
+            require_full_fit(store)
         store.delete_hits(hit for key, (hit, _) in self._before.items() if key not in self._now)
         hashes = {hit.url: hash for hit, hash in self._now.values()}
         for url, picture in self._read.items():
@@ -129,9 +130,27 @@ class OwnPictures:
         if names := [each.name for each in empty if each.id in had]:
             self.warnings.append(f"None of your pictures of {listed(names)} is left, so the project forgot the class.")
 
-    def _labelled(self, source: str) -> LabelledPictures:
-        classes = [each.name for each in self.state.classes]
-        return read_labelled(source, split="train", classes=classes, remembered=self._remembered)
+    def _named_by(self, place: str, path: str) -> list[StoredHit]:
+        """A file stands for the picture in it. Once it is gone, it stands for the one that was labelled from it."""
+        in_file, url = _hash_of(path), storable(path)
+        if chosen := [hit for hit, hash in self._now.values() if place in (hash, hit.url) or hash == in_file]:
+            return chosen
+        chosen = [hit for hit, _ in self._now.values() if url in (hit.url, hit.url.rpartition("#")[0])]
+        handed = [hit.url for hit in chosen if not hit.source]
+        if len(handed) > (0 if in_file else 1):  # The project's copy may be the only one left, so it does not guess.
+            raise C2CError(
+                f"Several photos have been called {place}, so nothing was forgotten. Name the labelled one that you "
+                f"mean in this way: {listed(handed, 10, str)}."
+            )
+        return chosen
+
+    def _labelled(self, source: str, *, whole: bool = False) -> LabelledPictures:
+        followed = self.state.sources[source]
+        folders = [key for key, id in followed.classes.items() if id is not None]
+        classes = [*folders, *(each.name for each in self.state.classes)]  # A renamed class has both names.
+        return read_labelled(
+            source, split="train", classes=classes, new_classes=whole or followed.whole, remembered=self._remembered
+        )
 
     def _remembered(self, path: Path) -> Picture | None:
         """A file that has not changed is not opened again."""
@@ -142,9 +161,11 @@ class OwnPictures:
 
     def _take(self, source: str, followed: OwnSource, read: LabelledPictures, *, must_match: bool) -> None:
         """The pictures now in the source replace those that came from it."""
+        earlier = {key: (hit, hash) for key, (hit, hash) in self._now.items() if hit.source == source}
+        if _free_folder_names(followed, read, {hash: hit.class_id for hit, hash in earlier.values()}):
+            read = self._labelled(source)  # Now those names come as their folders spell them.
         categories = self._categories(source, read, followed, must_match=must_match)
-        earlier = {key for key, (hit, _) in self._now.items() if hit.source == source}
-        self._drop(self._now[key][0] for key in earlier)
+        self._drop(hit for hit, _ in earlier.values())
         steps = {category.id: self._step(category) for category in categories.values()}
         for rank, (picture, name) in enumerate(zip(read.pictures, read.names, strict=True), 1):
             url = storable(str(picture.source)) if isinstance(picture.source, Path) else f"{source}#{rank}"
@@ -154,8 +175,28 @@ class OwnPictures:
                 self._now[id, url] = replace(hit, stamp=self._stamps.get(url), source=source), picture.hash
                 self._read[url] = picture
         urls = self.urls
-        if left := sorted(url for _, url in earlier if url not in urls):
+        self._note_missing(source, {key: each for key, each in earlier.items() if each[0].url not in urls})
+
+    def _note_missing(self, source: str, missing: dict[tuple[int, str], tuple[StoredHit, str]]) -> None:
+        """Of the pictures that the source gave last time and not now, keep those that may still be in it."""
+        in_folders = {hash for hit, hash in self._now.values() if hit.source}
+        handed = {hash: hit.url for hit, hash in self._now.values() if hash not in in_folders}
+        unreached, left = [], []
+        for key, (hit, hash) in missing.items():
+            if is_out_of_reach(path_of(hit.url)):
+                self._now[key] = hit, hash
+                unreached.append(hit.url)
+            elif hash in handed:
+                self.warnings.append(
+                    f"{hit.url} has left its folder, but stays in the project, since you also labelled it by itself. "
+                    f"To take it back, {advice.FORGET_PICTURE.about(handed[hash])}."
+                )
+            else:
+                left.append(hit.url)
+        if left:
             self.warnings.append(f"Forgot {counted(len(left), 'picture')} that left {source}: {listed(left, 3, str)}.")
+        if unreached:
+            self.warnings.append(f"The project's copies stand in for files out of reach: {listed(unreached, 3, str)}.")
 
     def _categories(
         self, source: str, read: LabelledPictures, followed: OwnSource, *, must_match: bool
@@ -165,12 +206,13 @@ class OwnPictures:
         categories, unused = {}, []
         for name in dict.fromkeys(read.names):
             key = class_key(name)
-            if key in by_key:
-                categories[name] = by_key[key]
-            elif (id := followed.classes.get(key)) is not None:
+            if (id := followed.classes.get(key)) is not None:
                 categories[name] = by_id[id]
+            elif key in by_key:
+                categories[name] = by_key[key]
             elif followed.whole and key not in followed.classes:
-                categories[name] = by_key[key] = self.state.add(check_classes([ClassSpec(name)])[0].name)
+                tidy = check_classes([ClassSpec(name)])[0].name  # Without invisible characters, it may be known.
+                categories[name] = by_key[class_key(tidy)] = by_key.get(class_key(tidy)) or self.state.add(tidy)
             elif key not in followed.classes:
                 unused.append(name)
         followed.classes |= {class_key(name): category.id for name, category in categories.items()}
@@ -181,14 +223,14 @@ class OwnPictures:
             self.warnings.append(f"Your pictures of {listed(sorted(unused))} were not used; {advice.ALL_OWN_CLASSES}.")
         return categories
 
-    def _do_without(self, source: str, named: Collection[str]) -> None:
+    def _do_without(self, source: str, named: Mapping[str, LabelledPictures]) -> None:
         """The source is out of reach. Unless it has moved to a folder that was just named, its copies serve."""
         hashes = {hash for hit, hash in self._now.values() if hit.source == source}
-        for new in named:
-            if 2 * len(hashes & {hash for hit, hash in self._now.values() if hit.source == new}) > len(hashes):
+        for new, read in named.items():
+            if 2 * len(hashes & {picture.hash for picture in read.pictures}) > len(hashes):
                 self._drop(hit for hit, _ in self._now.values() if hit.source == source)
                 vars(self.state.settings)["labelled"].remove(source)
-                del self.state.sources[source]
+                self.state.sources[new] = self.state.sources.pop(source)  # Renamed classes keep their folders.
                 self.warnings.append(f"{source} seems to have moved to {new}, which the project now follows instead.")
                 return
         self.warnings.append(
@@ -250,6 +292,21 @@ def end_folder_searches(store: Store) -> None:
     for category in store.state.classes:
         if category.id in emptied:
             category.kind, category.searches = category.suffix, []
+
+
+def _free_folder_names(followed: OwnSource, read: LabelledPictures, ids: Mapping[str, int]) -> bool:
+    """A class gives up a folder's name once its pictures lie under another. Returns whether any did.
+
+    `ids` holds, by hash, the class of each picture that the source gave last time.
+    """
+    keys = defaultdict[int | None, set[str]](set)  # By a class's id: the folders in which its pictures lie now.
+    for picture, name in zip(read.pictures, read.names, strict=True):
+        if picture.hash in ids:
+            keys[ids[picture.hash]].add(class_key(name))
+    freed = [key for key, id in followed.classes.items() if keys[id] and key not in keys[id]]
+    for key in freed:
+        del followed.classes[key]
+    return bool(freed)
 
 
 def _drop_from_other_classes(store: Store, hash: str, right_id: int) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from c2c_hf.config import Settings
 from c2c_hf.core import advice
-from c2c_hf.core.classlist import MAX_CLASSES, class_key
+from c2c_hf.core.classlist import CATCH_ALLS, MAX_CLASSES, class_key
 from c2c_hf.core.database import Table
 from c2c_hf.core.messages import C2CError
 from c2c_hf.download import Outcome, banned
@@ -111,6 +111,12 @@ class State:
         ]
         if ids:
             self.steps.append(StoredStep(step, date.today().isoformat(), ids))
+
+    def forget_unused_catch_alls(self) -> None:
+        """The setting is published, and must not give away a name that the user has renamed or removed."""
+        if "catch_all" in vars(self.settings):
+            in_use = {*self.by_key(), *CATCH_ALLS}
+            vars(self.settings)["catch_all"] = [name for name in self.settings.catch_all if class_key(name) in in_use]
 
     def by_key(self) -> dict[str, Category]:
         return {class_key(category.name): category for category in self.classes}
@@ -349,6 +355,7 @@ class Store:
         """
         state, execute = self.state, self.connection.execute
         state.classes = [category for category in state.classes if category.id not in ids]
+        state.forget_unused_catch_alls()
         for step in state.steps:  # A later class may get the same id.
             step.class_ids = [id for id in step.class_ids if id not in ids]
         for source in state.sources.values():

@@ -145,6 +145,11 @@ def fit_changes(
             return None
 
 
+def require_full_fit(store: Store) -> None:
+    """For when a picture must leave no trace. An update would keep the covariance, to which it has contributed."""
+    _save_summary(store, None)
+
+
 def _update(
     store: Store,
     pipeline: Pipeline,

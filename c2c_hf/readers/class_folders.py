@@ -16,12 +16,12 @@ def classes_by_folder(classes: Sequence[str]) -> dict[str, str]:
 
 
 def read_class_folders(
-    root: Path, split: str | None, classes: Sequence[str]
+    root: Path, split: str | None, classes: Sequence[str], *, new_classes: bool = False
 ) -> tuple[list[tuple[str, Path]], list[str]]:
     """(folder's name, file) for each picture, and warnings on what was left out. `classes` may be empty."""
     known = classes_by_folder(classes)
     files = picture_files(root)
-    folder = _unwrapped(root, files, split, known)
+    folder = _unwrapped(root, files, split, known, new_classes or not known)
     found, loose, between = [], [], []
     for file in files:
         if len(file.relative_to(root).parts) <= len(folder.relative_to(root).parts) + 1:
@@ -59,7 +59,7 @@ def pooled_folders(names: Iterable[str]) -> list[str]:
     ]
 
 
-def _unwrapped(root: Path, files: Sequence[Path], split: str | None, known: dict[str, str]) -> Path:
+def _unwrapped(root: Path, files: Sequence[Path], split: str | None, known: dict[str, str], new_classes: bool) -> Path:
     """Goes down past the lone folder that unzipping adds, and into one of `train/` and `test/`."""
     folder, paths = root, [file.relative_to(root).parts[:-1] for file in files]
     while True:
@@ -72,7 +72,7 @@ def _unwrapped(root: Path, files: Sequence[Path], split: str | None, known: dict
         elif tops and all(path[1:] and path[0].lower() in (*_SPLITS, split) for path in paths):
             inner = _split(folder, tops, split)
         else:
-            return folder if len(tops) > 1 and not known else root
+            return folder if len(tops) > 1 and new_classes else root
         folder, paths = folder / inner, [path[1:] for path in paths if path[0] == inner]
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from c2c_hf.core.classlist import class_key
 from c2c_hf.core.messages import C2CError
 from c2c_hf.core.network import is_hub_id
-from c2c_hf.core.pictures import Picture, UnreadablePicture, picture_files
+from c2c_hf.core.pictures import SYSTEM_FOLDERS, Picture, UnreadablePicture, picture_files
 from c2c_hf.readers import in_memory
 from c2c_hf.readers.class_folders import classes_by_folder, read_class_folders
 from c2c_hf.readers.tables import described_features, load_splits, read_parquet, read_table
@@ -43,11 +43,13 @@ def read_labelled(
     label_names: Sequence[str] | None = None,
     download: Download | None = None,
     classes: Sequence[str] = (),
+    new_classes: bool = False,
     remembered: Remembered | None = None,
 ) -> LabelledPictures:
     """`split` defaults to test, validation or the only one. `label_names[n]` names the label n.
 
-    `classes` are those that the caller knows; they help to find the class folders.
+    `classes` are those that the caller knows; they help to find the class folders. With `new_classes`, those folders
+    may all have other names.
     """
     given, source = source, os.fspath(source) if isinstance(source, str | os.PathLike) else IN_MEMORY
     path = Path(source).expanduser() if isinstance(given, str | os.PathLike) else None
@@ -55,7 +57,7 @@ def read_labelled(
         raise C2CError(f"'{source}' is no folder or table; give a folder of class folders, unpacking any archive.")
     warnings: list[str] = []
     if path and path.is_dir() and not _is_dataset_folder(path):
-        files, warnings = read_class_folders(path, split, classes)
+        files, warnings = read_class_folders(path, split, classes, new_classes=new_classes)
         labels: list[Any] = [name for name, _ in files]
         cells: list[Any] = [file for _, file in files]
         columns: Columns = {}
@@ -95,7 +97,7 @@ def read_labelled(
 
 def sub_folders(folder: Path) -> list[Path]:
     """Without the hidden ones that macOS and notebooks leave."""
-    return sorted(p for p in folder.iterdir() if p.is_dir() and not p.name.startswith((".", "__MACOSX")))
+    return sorted(p for p in folder.iterdir() if p.is_dir() and not p.name.startswith((".", *SYSTEM_FOLDERS)))
 
 
 def _is_dataset_folder(folder: Path) -> bool:

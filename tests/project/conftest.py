@@ -1,6 +1,22 @@
 import pytest
 
 from c2c_hf import Project
+from tests.support.web import class_folders
+
+SKUS = {"SKU-A17": "blue", "SKU-B2": "yellow"}
+
+
+@pytest.fixture
+def own(tmp_path):
+    return class_folders(tmp_path / "own", SKUS, count=5, first=300)
+
+
+@pytest.fixture
+def shop(own, small_backbone):
+    """A project of two classes of own pictures."""
+    project = Project("project")
+    project.learn(labelled=own, backbone=small_backbone)
+    return project
 
 
 @pytest.fixture

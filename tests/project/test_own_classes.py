@@ -14,23 +14,9 @@ from PIL import Image
 from c2c_hf import C2CError, Project, config
 from c2c_hf.core.pictures import Picture
 from c2c_hf.pipeline import Pipeline
+from tests.project.conftest import SKUS
 from tests.project.test_formats import FIXTURES
 from tests.support.web import class_folders, picture
-
-SKUS = {"SKU-A17": "blue", "SKU-B2": "yellow"}
-
-
-@pytest.fixture
-def own(tmp_path):
-    return class_folders(tmp_path / "own", SKUS, count=5, first=300)
-
-
-@pytest.fixture
-def shop(own, small_backbone):
-    """A project of two classes of own pictures."""
-    project = Project("project")
-    project.learn(labelled=own, backbone=small_backbone)
-    return project
 
 
 def photo(name, colour, index=900):
