@@ -22,7 +22,8 @@ _SIDE = 224
 
 
 def evaluation_page(evaluation: Evaluation, pictures: Mapping[str, Picture]) -> str:
-    """`pictures` holds the picture for each mistake's "image"."""
+    """`pictures` is by each mistake's "image". The page may be passed on, so its paths start at the test set."""
+    test = Path(evaluation["test"])
     suspects = {mistake["image"] for mistake in evaluation["suspect_labels"]}
     return _render(
         "evaluation",
@@ -30,6 +31,7 @@ def evaluation_page(evaluation: Evaluation, pictures: Mapping[str, Picture]) -> 
         classes=worst_classes(evaluation),
         confusions=worst_confusions(evaluation),
         mistakes=[mistake for mistake in evaluation["mistakes"] if mistake["image"] not in suspects],
+        shortened=lambda text: text.replace(str(test), test.name) if test.is_absolute() and test.name else text,
         thumbnail=lambda image: _thumbnail(pictures[image]),
     )
 

@@ -53,6 +53,7 @@ def test_the_page_needs_no_other_file_and_names_stay_text(project, test_set):
     page = Path("pages/report.html").read_text("utf-8")
     assert re.findall(r'<img src="(.{23})', page) == ["data:image/jpeg;base64,"]
     assert "<img src=x" not in page and "&lt;img src=x" in page and "Labels that look wrong (1)" in page
+    assert Path.cwd().name not in page
     with pytest.raises(C2CError, match="not replaced"):
         project.evaluate("test", html=MISFILED)
 
