@@ -13,7 +13,7 @@ import numpy as np
 
 from c2c_hf.core import advice
 from c2c_hf.core.examples import Examples, Features
-from c2c_hf.core.messages import C2CError
+from c2c_hf.core.messages import C2CError, listed
 from c2c_hf.core.predictors import Layers, joined
 from c2c_hf.core.vectors import softmax, squared_distances, squares, unit
 from c2c_hf.fit import Fit
@@ -40,7 +40,7 @@ def adapt_fit(result: Fit, examples: Examples, unlabelled: Sequence[Features]) -
             f"adapt refines the heads gda, linear and ncm, and cannot refine {result.tuning.head}; {advice.USUAL_HEAD}."
         )
     logits = head.logits(unlabelled)
-    if refusal := _refusal(logits):
+    if refusal := _refusal(logits, examples):
         return replace(result, warnings=[*result.warnings, f"The model was not adapted: {refusal}"])
 
     matrix = FeatureMatrix(examples)
@@ -71,7 +71,9 @@ def adapt_fit(result: Fit, examples: Examples, unlabelled: Sequence[Features]) -
     )
 
 
-def _refusal(logits: np.ndarray) -> str:
+def _refusal(logits: np.ndarray, examples: Examples) -> str:
+    if examples.catch_alls:  # GDA gives it one mean, far from its pictures that resemble a named class.
+        return f"the catch-all {listed(sorted(examples.catch_alls))} would lose pictures to the named classes."
     count, classes = logits.shape
     if count < (needed := max(_AT_LEAST, _PER_CLASS * classes)):
         return f"{classes} classes need at least {needed} unlabelled pictures, and there are {count}."

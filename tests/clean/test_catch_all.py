@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from c2c_hf.adapt import adapt_fit
 from c2c_hf.core.examples import Features
 from c2c_hf.fit import Tuning, fit
 from tests.clean.world import clean_results, pictures, scrape
@@ -50,6 +51,13 @@ def test_pictures_on_the_wrong_side_of_a_yes_no_model_are_dropped(text):
     examples, things = with_catch_alls(results, "other", suffix="cat", text=text)
     dropped, wrong = fit(examples, Tuning()).verdicts.weights == 0, (things == "sphynx") != examples.labels
     assert not dropped[~wrong].any() and dropped[wrong].mean() > 0.7
+
+
+def test_a_model_with_a_catch_all_is_not_adapted():
+    examples, _ = with_catch_alls({"other": ["birman", "junk"] * 20, "sphynx": ["sphynx"] * 30}, "other", suffix="cat")
+    result = fit(examples, Tuning())
+    adapted = adapt_fit(result, examples, [pictures(["sphynx", "junk"] * 30, seed=7)])
+    assert adapted.head is result.head and "not adapted: the catch-all 'other'" in adapted.warnings[-1]
 
 
 def test_catch_alls_are_told_apart_and_may_be_the_only_classes():
