@@ -8,7 +8,6 @@ and are reused if they are there. Only the speed table needs an idle machine. It
 
 import argparse
 import random
-import runpy
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -105,10 +104,9 @@ def in_onnxruntime(folder: Path, files: Sequence[Path]) -> Timed:
 
 
 def speed_table() -> None:
-    in_browser, served = (
-        runpy.run_path(str(Path(__file__).with_name(script)))[name]
-        for script, name in (("web.py", "in_browser"), ("serve.py", "served"))
-    )
+    from serve import served
+    from web import in_browser
+
     files, folders = picture_files(options.test), [exported(route) for route in options.routes]
     files = random.Random(0).sample(files, min(options.count, len(files)))
     full = timed(lambda file: project.model.predict(file)[0]["label"], files)
