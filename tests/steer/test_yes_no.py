@@ -57,6 +57,8 @@ def test_other_takes_the_other_classes_of_a_folder_or_table(small_backbone, engi
     assert engine != "folder:web" or project.record()["classes"]["other"]["queries"] == ["other"]
     tested = project.evaluate(class_folders(Path("test"), count=2, first=60))
     assert tested["pictures"] == 8 and tested["per_class"].keys() == {"red", "other"}
+    project.learn("other", per_class=12)
+    assert {Path(row["url"]).parent.name for row in project.rows("other")} == {"blue", "green", "yellow"}
     project.rename("other", "no")
     project.test_sets.run("test")
     tested, each_answer = project.test_sets.last()

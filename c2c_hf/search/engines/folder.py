@@ -1,5 +1,6 @@
 """Pictures on disk: PATH/CLASS, PATH/DOMAIN/CLASS or PATH/DATE/CLASS."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,9 @@ class Folder(Engine):
     def expect(self, query: Query) -> None:
         if class_key(query.label) != OTHER:
             self._classes.update([*folder_keys(query.label), class_key(query.subject)])
+
+    def know(self, names: Sequence[str]) -> None:
+        self._classes.update(key for name in names for key in folder_keys(name))
 
     def page(self, query: Query, cursor: Any) -> Page:
         if class_key(query.label) == OTHER and not query.dated and (hits := self._rest):

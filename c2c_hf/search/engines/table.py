@@ -82,8 +82,7 @@ class Table(Engine):
         self._rows.expected.append(query)
 
     def know(self, names: Sequence[str]) -> None:
-        if isinstance(self._rows, _Captions):
-            self._rows.names |= dict.fromkeys(names)
+        self._rows.names |= dict.fromkeys(names)
 
     def page(self, query: Query, cursor: Any) -> Page:
         page = self._rows.page(query, cursor)
@@ -174,6 +173,7 @@ class _Labels:
     def __init__(self, files: _Files) -> None:
         self.files = files
         self.expected: list[Query] = []
+        self.names: dict[str, None] = {}
         self.filters: frozenset[str] = frozenset()
         self._suffixes: set[str] = set()
         self._unlabelled = 0
@@ -230,7 +230,10 @@ class _Labels:
         if class_key(query.label) != OTHER:
             return []
         named = (each for each in self.expected if class_key(each.label) != OTHER)
-        classes = {_key(""), *(_key(words) for each in named for words in (each.label, each.subject))}
+        classes = {
+            *map(_key, ["", *self.names]),
+            *(_key(words) for each in named for words in (each.label, each.subject)),
+        }
         with self._lock:
             labels = [key for (key,) in self._database.execute("SELECT DISTINCT label FROM rows") if key not in classes]
         labels = labels[:: len(labels) // _REST + 1]
