@@ -184,7 +184,9 @@ CASES = {
 
 def chosen_cases():
     for title in options.cases:
-        yield title, replace(CASES[title](), backbones=QUALITIES[options.quality])
+        case = CASES[title]()
+        place_in_class = np.tril(case.labels[:, None] == case.labels, -1).sum(axis=1)
+        yield title, replace(without(case, place_in_class >= options.per_class), backbones=QUALITIES[options.quality])
 
 
 def accuracy_table():
@@ -278,6 +280,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES), help="rows of the first tables")
     parser.add_argument("--quality", choices=QUALITIES, default="normal")
+    parser.add_argument("--per-class", type=int, default=10_000, help="the first tables train on no more than this")
     options = parser.parse_args()
     for table in options.only:
         TABLES[table]()
