@@ -27,9 +27,10 @@ from c2c_hf.stats.ood import OodDetector
 
 SMALL_BACKBONE = "facebook/dinov2-small"
 
-_RIDGE = 0.1  # Tuned. The penalty, in mean squared lengths of a centred feature vector.
-_LABEL = 0.25  # Tuned. What the logit of a kept picture's label gains, in standard deviations of the logits.
-_BALANCE = 0.5  # Tuned. A kept picture weighs (mean class size / its class's size) to this power.
+# These three were picked by trial on held-out web pictures. No script repeats that choice.
+_RIDGE = 0.1  # The penalty, in mean squared lengths of a centred feature vector.
+_LABEL = 0.25  # What the logit of a kept picture's label gains, in standard deviations of the logits.
+_BALANCE = 0.5  # A kept picture weighs (mean class size / its class's size) to this power.
 _MOST_ALTERED = 1000  # A resource bound: pictures that are embedded again for each altered view.
 _BLOCK = 4096  # A resource bound: rows whose logits are held at once.
 _STEP = 100  # Altered pictures between two reports of progress.
